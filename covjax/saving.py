@@ -11,15 +11,15 @@ import os
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import flax.linen as nn
-import jax
 import numpy as np
 import safetensors.numpy
 
 from covjax.errors import InputError
-from covjax.models import MODULES
+
+if TYPE_CHECKING:  # every run needs the format's version, but only one with a model needs Flax
+    import flax.linen as nn
 
 FORMAT_VERSION = 1
 
@@ -54,7 +54,7 @@ def save(model: Any, folder: str | os.PathLike) -> None:
     (folder / "model.json").write_text(text, encoding="utf-8")
 
 
-def load(folder: str | os.PathLike, module: nn.Module | None = None) -> Any:
+def load(folder: str | os.PathLike, module: "nn.Module | None" = None) -> Any:
     """The model in a run folder, or one written by `save`. It has a `predict` method.
 
     Code is never saved, so a model made from your own Flax module needs that `module` again.
@@ -80,6 +80,11 @@ def load(folder: str | os.PathLike, module: nn.Module | None = None) -> Any:
 
 def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """Scalars and lists as they are; all else as {"type": …, "value": …}."""
+    import flax.linen as nn
+    import jax
+
+    from covjax.models import MODULES
+
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     if value is None or isinstance(value, str | int | float):
@@ -105,7 +110,9 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return {"type": kind, "value": {key: _encode(item, arrays) for key, item in value.items()}}
 
 
-def _decode(saved: Any, arrays: dict[str, np.ndarray], module: nn.Module | None) -> Any:
+def _decode(saved: Any, arrays: dict[str, np.ndarray], module: "nn.Module | None") -> Any:
+    from covjax.models import MODULES
+
     if isinstance(saved, list):
         return [_decode(item, arrays, module) for item in saved]
     if not isinstance(saved, dict):

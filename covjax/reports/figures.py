@@ -4,9 +4,6 @@ import io
 import warnings
 from typing import Any
 
-import matplotlib as mpl
-from matplotlib import figure, font_manager, rcsetup, ticker
-
 from covjax.reports.report import Figure
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
@@ -17,7 +14,7 @@ _EAST_ASIAN_FONTS = {"Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Mic
 _STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
-    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
@@ -30,6 +27,9 @@ _STYLE: Any = {
 
 def render(plot: Figure) -> bytes:
     """The figure as a PNG file."""
+    import matplotlib as mpl
+    from matplotlib import figure, font_manager, ticker
+
     installed = _EAST_ASIAN_FONTS & set(font_manager.get_font_names())
     with mpl.rc_context(_STYLE | {"font.family": ["DejaVu Sans", *sorted(installed)]}):
         canvas = figure.Figure(plot.inches, dpi=120, layout="constrained")

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import platform
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from covjax.reports.report import Report, plain
 from covjax.saving import FORMAT_VERSION, save
 
 _LIBRARIES = ("covjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "pandas")
+# What Finder and Explorer leave in any folder that they show.
+_LITTER = re.compile(r"(?i)\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
 
 
 @dataclass
@@ -114,7 +117,7 @@ def _check_free(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} is a file. --out names a folder.")
     if folder == Path.cwd() or os.path.ismount(folder):
         raise InputError(f"A run cannot replace {folder} itself. Name a new folder inside it.")
-    if not any(folder.iterdir()):
+    if all(_LITTER.fullmatch(path.name) for path in folder.iterdir()):
         return
     try:
         own = {"manifest.json", *json.loads((folder / "manifest.json").read_bytes())["files"]}
@@ -132,7 +135,8 @@ def _check_free(folder: Path, overwrite: bool) -> None:
 
 
 def _files(folder: Path) -> list[str]:
-    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if not p.is_dir())
+    files = (p for p in folder.rglob("*") if not (p.is_dir() or _LITTER.fullmatch(p.name)))
+    return sorted(file.relative_to(folder).as_posix() for file in files)
 
 
 def _write_json(value: Any, path: Path) -> None:
