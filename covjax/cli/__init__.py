@@ -1,6 +1,7 @@
 """The `covjax` command. Each command parses, calls its Python twin, and prints."""
 
 import errno
+import io
 import sys
 from collections.abc import Sequence
 
@@ -38,6 +39,9 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Output that Windows redirects is in a code page, which lacks most characters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="covjax")
     except InputError as error:

@@ -1,15 +1,18 @@
 """What every computing command shares: its options, its run folder and its output."""
 
+import collections
 import contextlib
+import csv
 import dataclasses
 import functools
 import hashlib
 import inspect
 import json
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
@@ -17,6 +20,7 @@ from covjax.errors import InputError
 
 if TYPE_CHECKING:
     from covjax.data import Table
+    from covjax.data.sources import Source
     from covjax.execution import Runner
     from covjax.reports import Report
     from covjax.reports.runs import Draft
@@ -30,8 +34,15 @@ Features = Annotated[
 
 
 def names(listed: str | None) -> list[str] | None:
-    """The names in a comma-separated option."""
-    return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]
+    """The names in a comma-separated option. As in a CSV file, quotation marks protect a comma.
+
+    >>> names('sex, "age, years"')
+    ['sex', 'age, years']
+    """
+    if listed is None:
+        return None
+    rows = csv.reader(listed.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
 
 
 def _run(help: str, *flags: str, **settings: Any) -> Any:
@@ -73,14 +84,23 @@ class Run:
         self.seed = options.seed
         self._reading = {name: getattr(options, name) for name in _READING}
         self.settings: dict[str, Any] = settings | self._reading | {"seed": options.seed}
-        self.tables: list[Table] = []
+        self.tables: dict[str, Table] = {}  # by the file's path or the source's name
         self._options, self._draft, self._stack = options, draft, stack
 
     def read(self, path: Path, **settings: Any) -> "Table":
         from covjax.data import read_table
 
-        self.tables.append(read_table(path, **self._reading, **settings))
-        return self.tables[-1]
+        table = read_table(path, **self._reading, **settings)
+        self.tables[os.path.join(os.curdir, path)] = table
+        return table
+
+    def hashes(self, published: Mapping[str, str]) -> dict[str, str]:
+        """The SHA-256 of all data by name, or by path where files share a name."""
+        uses = collections.Counter([*published, *(table.name for table in self.tables.values())])
+        return {
+            table.name if uses[table.name] == 1 else path: table.sha256
+            for path, table in self.tables.items()
+        } | dict(published)
 
     @functools.cached_property
     def runner(self) -> "Runner":
@@ -88,7 +108,7 @@ class Run:
         from covjax.execution.store import Store
         from covjax.reports.terminal import progress_bars
 
-        hashes = {"the data": [table.sha256 for table in self.tables]}
+        hashes = {"the data": [table.sha256 for table in self.tables.values()]}
         for name, value in self.settings.items():
             if str(value).lower().endswith(".toml") and Path(value).is_file():
                 hashes[f"the {name} file"] = [hashlib.sha256(Path(value).read_bytes()).hexdigest()]
@@ -103,14 +123,36 @@ class Run:
         )
 
 
-def command(function: Callable[..., "Report"]) -> Callable[..., None]:
+def read_file_or_source(run: Run, name: str) -> tuple["Table", list["Source"]]:
+    """The file of that name, or the source, which is then listed too."""
+    from covjax.data import as_table
+    from covjax.data.sources import named_source
+
+    source = named_source(name)
+    if source is None:
+        return run.read(Path(name)), []
+    run.tables[name] = as_table(source.load(), name)
+    return run.tables[name], [source]
+
+
+def credited(report: "Report", sources: list["Source"]) -> "Report":
+    from covjax.data.sources import file_hashes
+
+    report.notes = [*report.notes, *(source.credit for source in sources)]
+    report.data = file_hashes(sources)
+    return report
+
+
+def command(function: Callable[..., "Report"], uses_jax: bool = True) -> Callable[..., None]:
     """Make a command of `function(run, …)`, which gives a `Report`."""
     shared = inspect.signature(Options).parameters
     own = list(inspect.signature(function).parameters.values())[1:]
 
     def wrapper(**arguments: Any) -> None:
         options = Options(**{name: arguments.pop(name) for name in shared})
-        _execute(function, arguments, options)
+        if options.out:
+            _spare_inputs(options.out, [path for p in own for path in _paths(p, arguments[p.name])])
+        _execute(function, arguments, options, uses_jax)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
     wrapper.__name__, wrapper.__doc__ = function.__name__, function.__doc__
@@ -119,24 +161,50 @@ def command(function: Callable[..., "Report"]) -> Callable[..., None]:
     return wrapper
 
 
+command_without_jax = functools.partial(command, uses_jax=False)
+
+
+def _paths(parameter: inspect.Parameter, value: Any) -> list[Path]:
+    """The files and the run folder that an argument names. A column may share a folder's name."""
+    takes_run = "RUN" in (get_args(parameter.annotation)[1].metavar or "")
+    exists = os.path.exists if takes_run else os.path.isfile
+    values = value if isinstance(value, list) else [value]
+    paths = [os.path.expanduser(one) for one in values if isinstance(one, str | Path)]
+    return [Path(path) for path in paths if exists(path)]
+
+
+def _spare_inputs(out: Path, inputs: list[Path]) -> None:
+    if not os.path.isdir(folder := os.path.expanduser(out)):
+        return
+    for path in inputs:
+        if any(place.samefile(folder) for place in (path, *path.resolve().parents)):
+            raise InputError(
+                f"A run in {out} would replace {path}, which this command reads. "
+                "Name a new folder with --out."
+            )
+
+
 def _execute(
-    function: Callable[..., "Report"], arguments: dict[str, Any], options: Options
+    function: Callable[..., "Report"], arguments: dict[str, Any], options: Options, uses_jax: bool
 ) -> None:
     start = time.perf_counter()
-    from covjax.execution import configure
     from covjax.reports import runs, terminal
     from covjax.reports.report import plain
 
-    # With a cluster, --device is about the workers; this process needs no GPU of its own.
-    configure("cpu" if options.cluster else options.device)
+    if uses_jax or options.device == "gpu":
+        from covjax.execution import configure
+
+        # With a cluster, --device is about the workers; this process needs no GPU of its own.
+        configure("cpu" if options.cluster else options.device)
     name, settings = function.__name__, {"command": function.__name__, **arguments}
     with runs.draft(options.out, arguments.get("study", name), options.overwrite) as draft:
         with contextlib.ExitStack() as stack:
             run = Run(options, settings, draft, stack)
             report = function(run, **arguments)
-            device, seconds = run.runner.capacity()[1], run.runner.seconds
-        report.notes = [*(note for table in run.tables for note in table.notes), *report.notes]
-        report.data = {table.name: table.sha256 for table in run.tables} | dict(report.data)
+            device = run.runner.capacity()[1] if uses_jax else "cpu"
+            seconds = run.runner.seconds if uses_jax else {"compiling": 0.0, "training": 0.0}
+        report.notes = [*(n for table in run.tables.values() for n in table.notes), *report.notes]
+        report.data = run.hashes(report.data)
         seconds = seconds | {"before_report": time.perf_counter() - start}
         manifest = {"settings": run.settings, "seed": run.seed, "data": report.data}
         draft.publish(report, manifest | {"device": device, "seconds": seconds})

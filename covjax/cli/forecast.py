@@ -1,15 +1,12 @@
 """`covjax forecast`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from covjax.cli.common import Run, command, names
+from covjax.cli.common import Run, command, credited, names, read_file_or_source
 
 if TYPE_CHECKING:
-    from covjax.data import Table
-    from covjax.data.sources import Source
     from covjax.reports import Report
 
 Model = Literal["mlp", "cnn", "lstm", "gru", "persistence", "drift"]
@@ -69,20 +66,3 @@ def forecast(
         runner=run.runner,
     )
     return credited(report(result), sources)
-
-
-def read_file_or_source(run: Run, name: str) -> tuple["Table", list["Source"]]:
-    """The file of that name, or if there is none the source, which is then listed too."""
-    from covjax.data import as_table
-    from covjax.data.sources import SOURCES
-
-    if name not in SOURCES or Path(name).is_file():
-        return run.read(Path(name)), []
-    run.tables.append(as_table(SOURCES[name].load(), name=name))
-    return run.tables[-1], [SOURCES[name]]
-
-
-def credited(report: "Report", sources: list["Source"]) -> "Report":
-    report.notes = [*report.notes, *(source.credit for source in sources)]
-    report.data = {file.name: file.sha256 for source in sources for file in source.files}
-    return report

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from covjax.cli.common import Run, command
-from covjax.cli.forecast import credited, read_file_or_source
+from covjax.cli.common import Run, command_without_jax, credited, read_file_or_source
 
 if TYPE_CHECKING:
     from covjax.reports import Report
@@ -16,7 +15,7 @@ def _of_truth(help: str) -> typer.models.OptionInfo:
     return typer.Option(help=help, rich_help_panel="The truth's columns (only if a message asks)")
 
 
-@command
+@command_without_jax
 def score(
     run: Run,
     forecasts: Annotated[

@@ -11,6 +11,8 @@ from covjax.studies import Study, load_study
 if TYPE_CHECKING:
     from covjax.reports import Report
 
+_DATED = "germany, vaccination"
+
 
 def _for(studies: str, help: str, *flags: str, **settings: Any) -> Any:
     return typer.Option(*flags, help=help, rich_help_panel=f"Studies: {studies}", **settings)
@@ -33,8 +35,8 @@ def train(
     strategy: Annotated[
         str | None, _for("germany", "One of the paper's strategies, or all.")
     ] = None,
-    start: Annotated[str | None, _for("germany", "First day.", "--from", metavar="DATE")] = None,
-    end: Annotated[str | None, _for("germany", "Last day.", "--to", metavar="DATE")] = None,
+    start: Annotated[str | None, _for(_DATED, "First day.", "--from", metavar="DATE")] = None,
+    end: Annotated[str | None, _for(_DATED, "Last day.", "--to", metavar="DATE")] = None,
     country: Annotated[list[str] | None, _for("vaccination", "Repeat for several.")] = None,
     goal: Annotated[str | None, _for("vaccination", "Of VC,VD,FVC,FVD,BC,BD.")] = None,
     grid: Annotated[str | None, _for("vaccination", "paper, or a TOML file.")] = None,
@@ -42,11 +44,10 @@ def train(
     coding: Annotated[Path | None, _for("risk", "A TOML file of codes for the answers.")] = None,
 ) -> "Report":
     """Run a paper's study: its own protocol, and the sound one beside it."""
-    from covjax.data.sources import SOURCES
+    from covjax.data.sources import named_source
 
-    is_file = data is not None and data not in SOURCES and (Path(data).exists() or "." in data)
     options = {
-        "data": run.read(Path(data)) if data and is_file else data,
+        "data": run.read(Path(data)) if data and not named_source(data) else data,
         "seeds": seeds,
         "epochs": epochs,
         "strategy": strategy,
@@ -60,4 +61,11 @@ def train(
     }
     options = {name: value for name, value in options.items() if value is not None}
     module = load_study(study, options)
-    return module.report(module.run(**options, seed=run.seed, runner=run.runner))
+    report = module.report(module.run(**options, seed=run.seed, runner=run.runner))
+    if epochs is not None:
+        trial = (
+            f"This is a trial: --epochs {epochs} replaced the study's own length of training, so "
+            "these networks say nothing about the paper's."
+        )
+        report.findings = [trial, *report.findings]
+    return report

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covjax.data.cells import NO_VALUE, Parsed, among
+from covjax.data.cells import NO_VALUE, Parsed, among, spell
+from covjax.errors import InputError
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -44,6 +45,7 @@ _FIXED_FORMS = [
     )
 ]
 _WEEK = re.compile(r"(\d{4})-?k?w(\d\d?)")
+_MONTH_OR_WEEK = re.compile(r"(?i)\d{4}[-/]?k?w?\d\d?")
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/.]) ?(\d\d?)\2 ?{_YEAR}")
 _SERIAL = re.compile(r"([2-5]\d{4})(?:\.\d+)?")  # a spreadsheet's day count, 1954 to 2064
 _NOT_A_DATE = "is not a date. Write it like 2020-03-31"
@@ -110,6 +112,23 @@ def read_dates(texts: pa.Array, *, serials: bool = False) -> Readings:
     dotted = all("." in spellings[i] for i in np.flatnonzero(in_doubt))
     dmy, mdy, ymd = dates[days.indices.to_numpy()].T
     return Readings(dmy, mdy, ymd, dotted, among(texts, NO_VALUE))
+
+
+def option_date(value: object, option: str) -> np.datetime64 | None:
+    """The day that an option names, in any form that has just one reading.
+
+    >>> str(option_date("01.04.2020", "--from"))
+    '2020-04-01'
+    """
+    if value is None:
+        return None
+    text = spell(value).strip()
+    found = read_dates(pa.array([text]))
+    readings = np.concatenate([found.dmy, found.dmy if "." in text else found.mdy, found.ymd])
+    days = set(readings[~np.isnat(readings)])
+    if len(days) != 1 or _MONTH_OR_WEEK.fullmatch(text):
+        raise InputError(f"{option} takes a date such as 2020-10-01, not {text!r}.")
+    return days.pop()
 
 
 def shown_order(columns: Iterable[Readings]) -> DateOrder | None:

@@ -13,6 +13,14 @@ from covjax.errors import InputError
 
 Study = Literal["germany", "toy", "vaccination", "china", "risk"]
 
+_FLAGS = {
+    "start": "from",
+    "end": "to",
+    "countries": "country",
+    "goals": "goal",
+    "cities": "city",
+}
+
 
 def train(study: Study, **options: Any) -> Any:
     """Run a study and give its record. The options are those of the study's `run`."""
@@ -26,5 +34,6 @@ def load_study(study: str, options: Iterable[str]) -> ModuleType:
     module = importlib.import_module(f"covjax.studies.{study}")
     for option in options:
         if option not in inspect.signature(module.run).parameters:
-            raise InputError(f"The {study} study has no setting for {option}. Leave it out.")
+            flag = _FLAGS.get(option, option)
+            raise InputError(f"The {study} study does not take --{flag}. Leave it out.")
     return module

@@ -1,4 +1,5 @@
 import errno
+import io
 import json
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 import covjax
+from covjax.cli.common import Options, Run
 from covjax.execution.store import Store
 from covjax.reports import runs
 
@@ -54,6 +56,60 @@ def test_nothing_is_overwritten_unasked(cli):
     assert sorted(path.name for path in Path().iterdir()) == ["mine", "t.csv"]
 
 
+def test_what_a_file_browser_leaves_does_not_block_overwriting(cli):
+    Path("run").mkdir()
+    for again in [], ["--overwrite"]:
+        for name in ".DS_Store", "Thumbs.db", "desktop.ini":
+            Path("run", name).touch()
+        assert cli(*QUICK, "--out=run", *again).status == 0
+
+
+def test_a_run_never_replaces_its_own_input(cli):
+    assert cli(*QUICK, "--out=y").status == 0
+    before = Path("y/manifest.json").read_bytes()
+    for command in (
+        ["predict", "y", "t.csv"],
+        ["risk", "t.csv", "--model=y"],
+        ["compare", "y/../y/intervals.csv", "--target=low", "--group=method"],
+        ["score", "t.csv", "y/intervals.csv", "--truth=t.csv"],
+    ):
+        assert "which this command reads" in cli(*command, "--out=y", "--overwrite").err
+    assert Path("y/manifest.json").read_bytes() == before
+    assert cli(*QUICK, "--out=y", "--overwrite").status == 0  # --target=y names no folder
+
+
+def test_files_of_one_name_keep_their_hashes(cli):
+    Path("old").mkdir()
+    table()[1:].to_csv("old/t.csv", index=False)
+    run = Run(Options(), {}, None, None)
+    tables = [run.read(Path(path)) for path in ("t.csv", "old/t.csv")]
+    assert run.hashes({"t.csv": "published"}) == {
+        "./t.csv": tables[0].sha256,
+        "./old/t.csv": tables[1].sha256,
+        "t.csv": "published",
+    }
+
+
+def test_a_name_that_is_a_source_and_a_file_or_neither_is_refused(cli):
+    Path("bundled").touch()
+    assert "./bundled" in cli("train", "--study=germany", "--data=bundled").err
+    assert "none of the sources" in cli("forecast", "bundeld").err
+
+
+def test_output_in_a_code_page_spells_out_what_it_lacks(cli, monkeypatch):
+    table().assign(arm=["武汉", "Köln"] * 30).to_csv("t.csv", index=False)
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert cli(*QUICK).status == 0
+    out.flush()
+    assert rb"\u6b66\u6c49" in out.buffer.getvalue()
+
+
+def test_the_run_folder_loads_neither_jax_nor_matplotlib():
+    loaded = "import sys, covjax.cli, covjax.reports.runs; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", loaded], text=True).split()
+    assert not {"jax", "matplotlib"} & set(modules)
+
+
 def test_two_runs_never_share_a_folder(cli):
     with runs.draft(None, "compare", overwrite=False):
         assert "Another covjax" in cli(*QUICK, "--out=runs/compare").err
@@ -67,7 +123,7 @@ def test_a_mistake_exits_with_2_one_message_and_no_folder(cli):
     assert "Did you mean 'y'" in err
     assert [path.name for path in Path().iterdir()] == ["t.csv"]
     assert "from 1 to 1,000" in cli(*COMPARE, "--seeds=1000000").err
-    assert "no setting for cities" in cli("train", "--study=germany", "--city=Wuhan").err
+    assert "does not take --city" in cli("train", "--study=germany", "--city=Wuhan").err
 
 
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")
