@@ -23,6 +23,8 @@ def test_the_main_job_and_predicting_from_it(cli):
     page = Path("run/report.html").read_text()
     assert "shorter than the paper" in page
     assert "censored" in page
+    assert "This is a trial: --epochs 3" in page
+    assert "memorises" not in page
     assert {"curves", "losses", "residual-map"} <= {p.stem for p in Path("run/figures").iterdir()}
 
     fitted = pd.read_csv("run/fitted.csv", dtype={"district": str})

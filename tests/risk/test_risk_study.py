@@ -128,7 +128,7 @@ def test_a_run_on_a_file_serves_risk_and_predict(cli):
         (lambda t: t.assign(date="2021-01-01"), "from one day"),
         (lambda t: t.rename(columns={"date": "born"}), "dates in 'born'"),
         (lambda t: t.assign(**dict.fromkeys(ANSWERS, 0)), "nothing to learn"),
-        (lambda t: "rki", "cannot use 'rki'"),
+        (lambda t: "rki", "or a file, not 'rki'"),
     ],
 )
 def test_records_that_cannot_serve_are_explained(tests, change, message):

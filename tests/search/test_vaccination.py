@@ -50,6 +50,13 @@ def test_the_papers_grid_serves_its_protocol_and_the_compact_one_the_checks(monk
     assert (study.summary()["candidates"], study.fits) == (2, 5 + 4 * 5)
 
 
+def test_a_users_file_is_cut_only_where_asked():
+    late = owid().assign(date=pd.date_range("2022-01-01", periods=400))
+    for window, days in ({}, 400), ({"start": "01.02.2022", "end": "31 Mar 2022"}, 59):
+        study = covjax.train("vaccination", data=late, goals=["VD"], grid=LINE, **window)
+        assert study.summary()["data"]["rows"] == days
+
+
 def test_a_folds_lag_ignores_later_days_and_is_never_negative():
     [goal] = read_goals(as_table(owid()), None, ["VC"], slice(None), [])
     later = np.where(np.arange(400) < 70, goal.outcome, 1000 + 2 * lags.delayed(DOSES, 40))
@@ -84,10 +91,10 @@ def test_gaps_repeats_and_zeros_are_handled_openly():
         (owid(), {"goals": ["XC"]}, "no goal 'XC'"),
         (owid(), {"goals": ["BC"]}, "total_boosters"),
         (owid(), {"end": "2021-01-10"}, "10 days"),
-        (owid(), {"end": "soon"}, "not a date"),
+        (owid(), {"end": "soon"}, "--to takes a date"),
         (owid().iloc[:, :3], {}, "total_cases"),
         (pd.concat([owid(), owid(lag=3)]), {}, "both have date"),
-        ("rki", {}, "no vaccinations"),
+        ("rki", {}, "must be vaccination or a file"),
     ],
 )
 def test_mistakes_are_refused(table, options, message):

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from covjax.data.sources import file_hashes
 from covjax.reports import Figure, Report, Section
 from covjax.reports.figures import COLOURS
 from covjax.reports.forecast_figures import small_multiples
@@ -41,7 +42,7 @@ def report(study: ChinaStudy) -> Report:
         files={"errors.csv": by_city, "predictions.csv": study.predictions},
         model=study.model,
         notes=[_CHOICES, *([source.credit] if source else [])],
-        data={file.name: file.sha256 for file in source.files} if source else {},
+        data=file_hashes([source]),
     )
 
 

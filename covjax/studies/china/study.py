@@ -17,9 +17,9 @@ import pandas as pd
 from covjax import losses
 from covjax.analyses.forecast import forecast
 from covjax.analyses.forecast.rolling import periods_needed
-from covjax.data import Table, TableLike, as_table
+from covjax.data import Table, TableLike
 from covjax.data.cells import fold
-from covjax.data.sources import SOURCES, Source
+from covjax.data.sources import Source, open_data
 from covjax.data.sources.china import CHINA
 from covjax.errors import InputError, check_seeds
 from covjax.execution import Runner
@@ -83,10 +83,7 @@ def run(
     days are then used, and by default its seven largest cities.
     """
     runner = runner or Runner()
-    source = CHINA if isinstance(data, str) and data == CHINA.name else None
-    if isinstance(data, str) and data in SOURCES and not source:
-        raise InputError(f"--data must be {CHINA.name} or a file, not {data!r}.")
-    table = as_table(CHINA.load(), name=CHINA.name) if source else as_table(data)
+    table, source = open_data(data, [CHINA.name])
     totals = _chosen(table, cities or (CITIES if source else None), DAYS if source else None)
     check_seeds(seeds)
     model, networks = _networks(totals, seeds, epochs, seed, runner)

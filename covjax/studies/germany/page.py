@@ -8,7 +8,7 @@ from covjax.analyses.compare import CrossFit
 from covjax.analyses.compare.crossfit import FLAGGED, JOINT
 from covjax.analyses.compare.scores import HELD_OUT, TRAINED
 from covjax.analyses.ensemble import mean_of_healthy
-from covjax.data.sources import SOURCES
+from covjax.data.sources import SOURCES, file_hashes
 from covjax.reports import Figure, Report, Section, branches, compare, networks
 from covjax.reports.report import left_out, number
 from covjax.studies.germany import figures
@@ -17,6 +17,7 @@ from covjax.studies.germany.strategies import STRATEGIES
 from covjax.studies.germany.study import WAVES, GermanStudy
 
 _PAPER_DAYS = 130
+_PASSING_SHARE = 0.5  # a network that misses most of the districts it saw has memorised nothing
 
 
 def report(study: GermanStudy) -> Report:
@@ -59,7 +60,7 @@ def report(study: GermanStudy) -> Report:
         files=files,
         model=study.model,
         notes=[*notes, *_notes(study)],
-        data=_hashes(study),
+        data=file_hashes(_sources(study)),
     )
 
 
@@ -70,7 +71,7 @@ def _paper_findings(fitted: CrossFit) -> list[str]:
         f"{seen['accurate']:.0%} of the districts that it saw, and {unseen['accurate']:.0%} of "
         "the others."
     )
-    if seen["accurate"] > 1.5 * unseen["accurate"]:
+    if seen["accurate"] > max(_PASSING_SHARE, 1.5 * unseen["accurate"]):
         sentence += " It memorises districts, so that test would pass with or without a gap."
     if ("paper", FLAGGED) in fitted.ensembles:
         flagged = networks.score(fitted, "paper", FLAGGED, HELD_OUT)["mae"]
@@ -235,8 +236,3 @@ def _notes(study: GermanStudy) -> list[str]:
 
 def _sources(study: GermanStudy) -> list:
     return [study.source, *([SOURCES["rki-waves"]] if study.waves else [])] if study.source else []
-
-
-def _hashes(study: GermanStudy) -> dict[str, str]:
-    files = {file.name: file.sha256 for source in _sources(study) for file in source.files}
-    return files or {study.name: study.panel.table.sha256}

@@ -13,7 +13,8 @@ from covjax.analyses.compare.analysis import predict_columns, saved_ensembles
 from covjax.analyses.compare.recipes import paper_recipe
 from covjax.analyses.ensemble import Ensemble
 from covjax.data import Table, TableLike, as_table
-from covjax.data.sources import SOURCES, Source
+from covjax.data.dates import option_date
+from covjax.data.sources import Source, open_data
 from covjax.errors import InputError
 from covjax.execution import Runner
 from covjax.studies.germany import samples
@@ -158,11 +159,12 @@ def run(
     known = [*STRATEGIES, CORRELATIONS]
     if strategy not in [*known, "all"]:
         raise InputError(f"There is no strategy {strategy!r}. Choose all, {', '.join(known)}.")
-    source, table = _load(data)
-    name = source.name if source else table.name
+    window = option_date(start, "--from"), option_date(end, "--to")
+    table, source = open_data(data, GERMAN_SOURCES)
+    name = table.name
     for column in "district", "region", "date", "cases", "population", "area", "income":
         table.column(column)
-    panel = Panel.read(table, _date(start, "--from"), _date(end, "--to"))
+    panel = Panel.read(table, *window)
     if (lead := panel.days.min()) > 0:
         raise InputError(f"{name} begins on {panel.date(lead)}. Choose a later --from.")
 
@@ -199,21 +201,6 @@ def run(
     )
 
 
-def _load(data: TableLike) -> tuple[Source | None, Table]:
-    if not isinstance(data, str) or "." in data:
-        return None, as_table(data)
-    if data not in GERMAN_SOURCES:
-        raise InputError(f"--data must be {', '.join(GERMAN_SOURCES)} or a file, not {data!r}.")
-    return SOURCES[data], as_table(SOURCES[data].load(), name=data)
-
-
-def _date(text: str | None, option: str) -> np.datetime64 | None:
-    try:
-        return None if text is None else np.datetime64(pd.to_datetime(text, format="%Y-%m-%d"), "D")
-    except ValueError:
-        raise InputError(f"{option} takes a date such as 2020-10-01, not {text!r}.") from None
-
-
 def _correlations(panel: Panel) -> dict[str, pd.DataFrame]:
     """Pearson's r between districts on the last day, among the quantities that the table has."""
     last, found = panel.days == panel.days.max(), {}
@@ -228,7 +215,7 @@ def _correlations(panel: Panel) -> dict[str, pd.DataFrame]:
 
 
 def _waves(seed: int) -> dict[str, tuple[Verdict, Verdict]]:
-    table, found = _load("rki-waves")[1], {}
+    table, found = open_data("rki-waves", GERMAN_SOURCES)[0], {}
     for wave, (start, end) in WAVES.items():
         panel = Panel.read(table, np.datetime64(start), np.datetime64(end))
         found[wave] = (

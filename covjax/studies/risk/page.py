@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from covjax.analyses.risk.answers import QUESTIONS
+from covjax.data.sources import file_hashes
 from covjax.reports.figures import COLOURS, GREY
 from covjax.reports.report import Figure, Report, Section, number
 from covjax.studies.risk.records import Records
@@ -43,7 +44,7 @@ def report(study: RiskStudy) -> Report:
         files=files,
         model=study.model,
         notes=[*study.notes, *_unused(study), coding, *credits],
-        data={file.name: file.sha256 for source in study.sources for file in source.files},
+        data=file_hashes(study.sources),
     )
 
 

@@ -10,9 +10,9 @@ from covjax.analyses.risk import PaperModel, RiskModel, training
 from covjax.analyses.risk.answers import QUESTIONS
 from covjax.analyses.risk.coding import read_coding
 from covjax.data import Table, TableLike, as_table
-from covjax.data.sources import SOURCES, Source, symptoms
+from covjax.data.sources import Source, open_data, symptoms
 from covjax.data.sources.symptoms import ISRAEL, ISRAEL_LONG
-from covjax.errors import InputError, check_seeds
+from covjax.errors import check_seeds
 from covjax.execution import Runner
 from covjax.studies.risk import evaluation
 from covjax.studies.risk.records import Records, read_records, split
@@ -79,8 +79,8 @@ def run(
         coding: a TOML file of codes for the paper's network.
     """
     check_seeds(seeds)
-    paper, source = PaperModel(read_coding(coding)), _find_source(data)
-    table = as_table(source.load(), source.name) if source else as_table(data)
+    paper = PaperModel(read_coding(coding))
+    table, source = open_data(data, [ISRAEL.name, ISRAEL_LONG.name])
     records, notes = read_records(_tidied(table), seed)
     if source is ISRAEL:
         earlier, test = records.between(*TRAINING_DAYS), records.between(*TEST_DAYS)
@@ -112,18 +112,6 @@ def run(
         sources=[ISRAEL, ISRAEL_LONG] if source is ISRAEL else [source] if source else [],
         notes=notes,
     )
-
-
-def _find_source(data: TableLike) -> Source | None:
-    """The source that `data` names, or None if it is a table or a file."""
-    if not isinstance(data, str) or (data not in SOURCES and ("." in data or os.path.exists(data))):
-        return None
-    if data not in (ISRAEL.name, ISRAEL_LONG.name):
-        raise InputError(
-            f"The risk study cannot use {data!r}. Give --data {ISRAEL.name}, {ISRAEL_LONG.name}, "
-            "or a file of test records."
-        )
-    return SOURCES[data]
 
 
 def _tidied(table: Table) -> Table:

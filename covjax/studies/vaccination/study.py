@@ -9,10 +9,10 @@ import pandas as pd
 
 from covjax.analyses.search.grids import GridLike, make_grid
 from covjax.analyses.search.validation import Validator, predict
-from covjax.data import Table, TableLike, as_table
-from covjax.data.sources import SOURCES
-from covjax.data.sources.vaccination import LAST_DAY, VACCINATION
-from covjax.errors import InputError
+from covjax.data import TableLike
+from covjax.data.dates import option_date
+from covjax.data.sources import file_hashes, open_data
+from covjax.data.sources.vaccination import VACCINATION
 from covjax.execution import Runner
 from covjax.studies.vaccination.paper import GOALS
 from covjax.studies.vaccination.protocols import (
@@ -41,7 +41,7 @@ def run(
     goals: Sequence[str] | None = None,
     grid: GridLike = "compact",
     start: str | None = None,
-    end: str = LAST_DAY,
+    end: str | None = None,
     seed: int = 0,
     runner: Runner | None = None,
 ) -> Vaccination:
@@ -51,8 +51,10 @@ def run(
     input is the number of the day. They use `grid` too, except that the paper's, which would
     nearly triple the time, gives way to the compact one.
     """
-    table, notes, runner = _table(data), list[str](), runner or Runner()
-    chosen = read_goals(table, countries, goals, slice(_day(start), _day(end)), notes)
+    window = slice(option_date(start, "--from"), option_date(end, "--to"))
+    table, source = open_data(data, [VACCINATION.name])
+    notes, runner = list[str](), runner or Runner()
+    chosen = read_goals(table, countries, goals, window, notes)
     rows, check_grid = max(len(g.days) for g in chosen), "compact" if grid == "paper" else grid
     checker = Validator(make_grid(check_grid, rows), "mape", seed, runner)
     errors, fits = cross_validate(checker, chosen, ARMS, "Cross-validating")
@@ -63,9 +65,8 @@ def run(
         main_errors, fits = found[SHUFFLED], fits + more
     model, series = _refit(checker, chosen, errors[FORWARD])
     results = stacked(chosen, [main.results(one) for one in main_errors])
-    published = isinstance(data, str) and data == VACCINATION.name
     return Vaccination(
-        name=VACCINATION.name if published else table.name,
+        name=table.name,
         series=series,
         cross_correlation=stacked(chosen, [*map(correlation_by_lag, chosen)]),
         goals=compare(chosen, results, checker, errors),
@@ -75,8 +76,8 @@ def run(
         grid=_name(grid),
         check_grid=_name(check_grid),
         fits=fits,
-        data={file.name: file.sha256 for file in VACCINATION.files if published},
-        notes=notes + [VACCINATION.credit] * published,
+        data=file_hashes([source]),
+        notes=[*notes, source.credit] if source else notes,
     )
 
 
@@ -95,21 +96,6 @@ def cross_validate(
     found = dict(zip(searches, parts, strict=True))
     errors = {arm: [found[identity(goal, arm)] for goal in goals] for arm in arms}
     return errors, len(folds) * len(validator.grid.distinct)
-
-
-def _table(data: TableLike) -> Table:
-    if isinstance(data, str) and data == VACCINATION.name:
-        return as_table(VACCINATION.load())
-    if isinstance(data, str) and data in SOURCES:
-        raise InputError(f"The source {data} has no vaccinations. Use vaccination, or your file.")
-    return as_table(data)
-
-
-def _day(text: str | None) -> pd.Timestamp | None:
-    try:
-        return None if text is None else pd.to_datetime(text, format="%Y-%m-%d")
-    except ValueError:
-        raise InputError(f"{text!r} is not a date. Write it as {LAST_DAY}.") from None
 
 
 def _name(grid: GridLike) -> str:
