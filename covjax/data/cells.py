@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NO_TEXT = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
+NO_TEXT = ("", "na", "n/a", "#n/a", "#nv", "<na>", "nan", "nat", "null")
 # Among numbers or dates these stand for a gap too, but "none" can be a category.
 NO_VALUE = (*NO_TEXT, "none", "n.a.", "k.a.", "-", "–", "—", ".", "..", "...", "…", "?")
 YES = ("yes", "y", "true", "t", "ja", "j", "wahr", "1", "1.0", "1,0")

@@ -6,20 +6,23 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from covjax.data.cells import NO_TEXT, fold, quote
 from covjax.data.limits import require_memory
+from covjax.data.numerals import with_word
 from covjax.data.table import Kind, Table
 from covjax.errors import InputError
 
 MAX_LEVELS = 1000
 _MAX_LEVELS_UNASKED = 50
 _COUNTER = "it counts the rows"
+_FREE_TEXT = "it holds names or free text"
 
 # Column names, as lower-case words joined by single spaces.
 _ID = re.compile(
     r"(.* )?([fpsu]?id|uuid|guid|fips|ags|zip|zipcode|plz|postcode|postal code|mrn)( \d+)?"
-    r"|id .*|unnamed \d+|index level \d+"
+    r"|id .*|index level \d+"
     r"|(row|user|case|patient|subject|person|record|sample|unit|district|county|object|geo)id"
 )
 _ID_IF_MANY = re.compile(
@@ -28,7 +31,11 @@ _ID_IF_MANY = re.compile(
     r"( number| num| no| index)?|(case|sample|serial|line|obs) (number|num|no|index)"
 )
 _DATED = re.compile("date|datum|day|tag|time")
-_NAME = re.compile(r"(.* )?(name|surname|comments?|notes?|remarks?|description|url|email)")
+_NAME = re.compile(
+    r"(.* )?(name|surname|comments?|notes?|remarks?|description|url|email"
+    r"|(be|an)merkung(en)?|kommentare?|notiz(en)?|hinweise?)"
+)
+_UNNAMED = re.compile(r"unnamed \d+")
 _AXIS = re.compile(
     r"[xyzt]( ?\d+)?|(.* )?(time|days?|weeks?|months?|years?|hours?|tag|woche|jahr|step|age|dose|"
     r"temp|temperature|distance|depth|size|length|percent|level)( .*)?"
@@ -41,7 +48,8 @@ def choose_features(
     """The feature columns, and the reason for each one that was left out.
 
     Requested columns are taken as they are. Otherwise every column outside `exclude` is a
-    feature, unless it is empty or constant, or holds ids, row numbers, names, free text or dates.
+    feature, unless it is empty or constant, or holds ids, row numbers, names, free text or dates,
+    or its gaps would cost most of the rows.
     """
     excluded = {table.column(name) for name in exclude if name is not None and table.has(name)}
     if requested is not None:
@@ -53,7 +61,9 @@ def choose_features(
                 "such as the target. Take it out of --features."
             )
         return chosen, {}
-    reasons = {name: _objection(table, name) for name in table.columns if name not in excluded}
+    gaps = _gaps(table, excluded)
+    reasons = {name: _sparseness(gaps[name]) or _objection(table, name) for name in gaps}
+    reasons |= _costly({name: gaps[name] for name, why in reasons.items() if not why})
     # A counter with nothing beside it is the axis along which the target was measured.
     if all(reasons.values()):
         reasons = {name: "" if why == _COUNTER else why for name, why in reasons.items()}
@@ -61,12 +71,39 @@ def choose_features(
     return [name for name in reasons if name not in left_out], left_out
 
 
+def _gaps(table: Table, roles: set[str]) -> dict[str, np.ndarray]:
+    """Where each column without a role lacks a value, among the rows that can be used at all."""
+    usable = np.ones(len(table), bool)
+    for name in roles:
+        usable &= ~table.missing(name)
+    rows = usable if usable.any() else slice(None)
+    return {name: table.missing(name)[rows] for name in table.columns if name not in roles}
+
+
+def _sparseness(gaps: np.ndarray) -> str:
+    if gaps.all():
+        return "it is empty"
+    return f"it has no value in {gaps.sum():,} of {len(gaps):,} rows" if gaps.mean() > 0.5 else ""
+
+
+def _costly(gaps: dict[str, np.ndarray]) -> dict[str, str]:
+    """The emptiest columns, as many as must go for half of the rows to be complete."""
+    reasons, lost = {}, np.zeros(1, bool)
+    for name in sorted(gaps, key=lambda name: gaps[name].sum()):
+        if (lost | gaps[name]).mean() > 0.5:
+            count = gaps[name].sum()
+            reasons[name] = f"with its {count:,} gaps, most rows would be incomplete"
+        else:
+            lost = lost | gaps[name]
+    return reasons
+
+
 def _objection(table: Table, name: str) -> str:
     """Why a column should not become a feature unasked, or "" if it should."""
     kind = table.kind(name)
     words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
-    if kind == "empty":
-        return "it is empty"
+    if _UNNAMED.fullmatch(words):
+        return "it has no name"
     if kind == "date":
         return "it holds dates"
     if kind == "number":
@@ -77,9 +114,21 @@ def _objection(table: Table, name: str) -> str:
         return "it is constant"
     if _ID.fullmatch(words):
         return "it holds ids"
-    if _NAME.fullmatch(words) or count > min(_MAX_LEVELS_UNASKED, max(2, len(rows) / 2)):
-        return "it holds names or free text"
+    if _NAME.fullmatch(words):
+        return _FREE_TEXT
+    if count > min(_MAX_LEVELS_UNASKED, max(2, len(rows) / 2)):
+        _refuse_units(rows, name)
+        return _FREE_TEXT
     return ""
+
+
+def _refuse_units(rows: Table, name: str) -> None:
+    """Measurements such as 72.5 kg must not vanish as free text."""
+    codes, levels = rows.levels(name)
+    measured = with_word(pa.array(levels, pa.string()))[codes]
+    if measured.mean() > 0.5:
+        problem = "is a number with a unit. Keep the number alone, or name the inputs in --features"
+        raise rows.error(name, np.argmax(measured), problem)
 
 
 def _objection_to_numbers(table: Table, name: str, words: str) -> str:

@@ -22,7 +22,17 @@ _WORD = re.compile(r"[^\W\d]{3}")
 _LABEL = re.compile(r"(?i)(?:(?:data )?sources?|notes?|quellen?|hinweise?|stand) ?:")
 _DETAIL = re.compile(r"(?i)export|creat|generat|download|title|author|source|quelle|stand\b|.*:$")
 _PERIOD = re.compile(r"\d{4}|\d+\D\d+\D\d")
-_TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "insgesamt")
+_ANSWERS = {word for word in YES + NO if word.isalpha() and len(word) > 1}
+_TOTAL = re.compile(
+    r"(grand )?totals?|total result|sum|(gesamt|end)?summe|(ins)?gesamt|(gesamt ?)?ergebnis"
+)
+_MEAN = re.compile(r"mean|average|avg|mittelwert|durchschnitt|ø")
+_STATISTIC = re.compile(r"median|min(imum)?|max(imum)?|sd|std|stdev|stabw|count|anzahl")
+_UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|(in )?([%‰€$]|°[cf]?|[kmµ]?[gl]|[kcm]?m[²2]?|mmhg|min|h|eur|usd|euro|percent"
+    r"|prozent|years?|jahren?|days?|tagen?|weeks?|wochen|count|anzahl|persons|personen)"
+    r"|[\wµ]+/[\w²]{2,}|[a-zµ]{2,}/l|(per|pro|je) [\w,. ]+"
+)
 
 
 class Grid(NamedTuple):
@@ -76,6 +86,7 @@ def find_header(rows: Sequence[Row]) -> int:
     full = [i for i in broad if 2 * _breadth(rows[i]) > typical]
     first_values = next((i for i in full if not _is_words(rows[i])), len(rows))
     above = [i for i in full if i < first_values]
+    above[1:] = itertools.takewhile(lambda i: not _recurs(rows[i], rows[i + 1 : i + 30]), above[1:])
     if not above:
         # Years or dates may name columns. Other numbers are data, below too short a header.
         named = all(_PERIOD.match(cell) for cell in rows[first_values] if _is_value(cell))
@@ -84,6 +95,21 @@ def find_header(rows: Sequence[Row]) -> int:
     # A row of group names has gaps, and the names themselves follow it.
     has_gaps = _breadth(rows[top]) < len(rows[top]) - 1
     return top + (has_gaps and top + 1 in above and _breadth(rows[top + 1]) > _breadth(rows[top]))
+
+
+def _recurs(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row of words is data: a category or an answer returns below it, a name does not."""
+
+    def meanings(cells: Row) -> list[str]:
+        return [YES[0] if word in _ANSWERS else word for word in map(fold, cells)]
+
+    own = meanings(row)
+    others = (meanings(other) for other in below if other != row or YES[0] in own)
+    return any(
+        mine == theirs and mine not in NO_VALUE
+        for other in others
+        for mine, theirs in zip(own, other, strict=False)
+    )
 
 
 def _below_details(rows: Sequence[Row], candidates: list[int]) -> list[int]:
@@ -112,14 +138,18 @@ def trim(
         # In a header of two rows, a column without a second name has only the first.
         pairs = itertools.zip_longest(grid.header, above[-1][: len(grid.header)], fillvalue="")
         grid = grid._replace(header=[name.strip() or group for name, group in pairs])
+    notes = []
+    if titles := [row for row in above if _filled(row)]:
+        notes.append(f"Rows left out above the header: {len(titles)}, from {_start(titles[0])}.")
+    if _begins_with_units(grid.body):
+        notes.append(f"Row {grid.row_numbers[0]} is left out, because it gives the columns' units.")
+        grid = grid._replace(body=grid.body.slice(1), row_numbers=grid.row_numbers[1:])
     whole = _without_empty_columns(grid)
     grid = _without_empty_rows(whole)
     end = _end_of_data(grid, ragged)
     if kept is not None and len(grid.body) < len(whole.body):
         grid, end = _with_empty_rows(whole, grid.row_numbers, end, kept)
-    numbers, notes = grid.row_numbers[:end], []
-    if titles := [row for row in above if _filled(row)]:
-        notes.append(f"Rows left out above the header: {len(titles)}, from {_start(titles[0])}.")
+    numbers = grid.row_numbers[:end]
     if end and (gaps := numbers[-1] - numbers[0] + 1 - end):
         notes.append(f"Empty rows left out: {gaps:,}.")
     if below := len(grid.row_numbers) - end:
@@ -131,6 +161,14 @@ def trim(
             "Their last cells count as missing."
         )
     return Grid(grid.header, grid.body.slice(0, end), numbers, tuple(notes))
+
+
+def _begins_with_units(body: pa.Table) -> bool:
+    """Whether the first row has no value, and a unit such as kg above a column of values."""
+    if len(body) < 2 or not _is_words(first := _row(body, 0)):
+        return False
+    columns = (body[i] for i, cell in enumerate(first) if _UNIT.fullmatch(cell))
+    return any(_is_value(spell(cell)) for cells in columns for cell in cells[1:6].to_pylist())
 
 
 def _start(row: Row) -> str:
@@ -154,7 +192,8 @@ def _without_empty_columns(grid: Grid) -> Grid:
 
 def _without_empty_rows(grid: Grid) -> Grid:
     empty = pa.array(np.ones(len(grid.row_numbers), bool))
-    for cells in grid.body.columns:
+    # The fullest column nearly always settles it alone.
+    for cells in sorted(grid.body.columns, key=lambda cells: cells.null_count):
         empty = pc.and_(empty, _blank(cells))
         if not pc.any(empty).as_py():
             return grid
@@ -193,14 +232,28 @@ def _end_of_data(grid: Grid, ragged: Collection[int]) -> int:
         wordy = alone and (uneven or keyed_by_value) and _WORD.search(row[0])
         if labelled or apart or wordy or _PROSE.match(row[0]):
             end = i
-    return end - 1 if end > 1 and _is_total(grid.body, _row(grid.body, end - 1)) else end
+    return _above_totals(grid.body, end)
 
 
-def _is_total(body: pa.Table, row: Row) -> bool:
-    """Whether the row alone is labelled Total. A label that recurs is a category."""
+def _above_totals(body: pa.Table, end: int) -> int:
+    """Where the rows that sum up the others begin. Above any total or mean, Max is a name."""
+    start = end
+    while start > 1 and (label := _summary_label(body, _row(body, start - 1))):
+        start -= 1
+        if not _STATISTIC.fullmatch(label):
+            end = start
+    return end
+
+
+def _summary_label(body: pa.Table, row: Row) -> str:
+    """The row's label if it alone says Total, Mean or the like. One that recurs is a category."""
     for i, cell in enumerate(row):
-        if (label := cell.lower()).rstrip(":") in _TOTALS:
-            return bool(among(tidy(body[i].combine_chunks()), (label,)).sum() == 1)
+        label = cell.lower().rstrip(": ")
+        # After a key or a value, "average" is a rating.
+        leads = not _filled(row[:i]) and (_MEAN.fullmatch(label) or _STATISTIC.fullmatch(label))
+        if leads or _TOTAL.fullmatch(label):
+            uses = among(tidy(body[i].combine_chunks()), (cell.lower(),)).sum()
+            return label if uses == 1 else ""
         if cell and not _is_value(cell):
             break
-    return False
+    return ""

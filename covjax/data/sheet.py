@@ -1,5 +1,6 @@
 """A source's cells, parsed a column at a time and only on request."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -13,6 +14,9 @@ from covjax.data.dates import DateOrder
 from covjax.data.numerals import Decimal
 
 _EVIDENCE_ROWS = 2000
+_COUNT = re.compile(
+    r"((new|total|confirmed|neue)[ _])?(cases|deaths|(todes)?f(ä|ae)lle)|einwohner(zahl)?|anzahl.*"
+)
 _NUMBER_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
 
 
@@ -63,31 +67,41 @@ class Sheet:
         cells = self.cells(column)
         if any(check(cells.type) for check in _NUMBER_TYPES):
             return Parsed(cells.cast(pa.float64(), safe=False).to_numpy())
-        if is_text(cells) and self.decimal != ",":
-            values = numerals.plain_numbers(cells)
-            if values is not None and (self.decimal or not numerals.points_may_group(cells)):
-                return Parsed(values)
+        values = numerals.plain_numbers(cells) if is_text(cells) else None
+        if values is not None and (self.decimal == "." or not numerals.points_may_group(cells)):
+            return Parsed(values)
         codes, texts = self.distinct(column)
-        decimal = self.decimal or self._find_decimal(texts)
-        parsed = numerals.parse_numbers(texts, decimal or ".")
+        unit = numerals.shared_unit(texts)
+        digits = numerals.without_unit(texts, unit) if unit else texts
+        decimal = self._find_decimal(column, digits)
+        parsed = numerals.parse_numbers(digits, decimal or ".")
         if not decimal:
-            parsed = parsed.with_fault(numerals.undecided(texts), numerals.AMBIGUOUS)
-        return parsed.take(codes)
+            parsed = parsed.with_fault(numerals.undecided(digits), numerals.AMBIGUOUS)
+        return (numerals.in_unit(parsed, texts, unit) if unit else parsed).take(codes)
 
-    def _find_decimal(self, texts: pa.Array) -> Decimal | None:
+    def _find_decimal(self, column: int, texts: pa.Array) -> Decimal | None:
         """The column's decimal mark, by the strongest evidence that there is."""
-        undecided = texts.filter(numerals.undecided(texts))
-        if not len(undecided):
-            return numerals.shown_decimal([texts]) or "."
-        # Whoever separates by commas writes decimal points, as do programs that use no separator.
-        points = "." in undecided[0].as_py()
-        return (
-            numerals.shown_decimal([texts], margin=len(undecided))
-            or self._file_decimal
-            or numerals.shown_decimal([texts])
-            or ("." if self.separator == "," else numerals.decimal_from_zeros(texts))
-            or ("." if self.separator is None and points else None)
-        )
+        doubtful = texts.filter(numerals.undecided(texts))
+        if clear := numerals.shown_decimal([texts], margin=len(doubtful)) or self.decimal:
+            return clear
+        if not len(doubtful):
+            return "."
+        if own := numerals.shown_decimal([texts]):
+            return self._file_decimal or own
+        mark = doubtful[0].as_py()[-4]
+        guess = self._file_decimal or self._usual_decimal(texts, mark)
+        # Other columns may be written otherwise, as coordinates beside German counts are.
+        named_as_count = self.separator != "," and _COUNT.fullmatch(fold(self.columns[column]))
+        if guess == mark and (named_as_count or numerals.has_stray_wholes(texts)):
+            return guess if numerals.simple_fractions(doubtful) else None
+        return guess
+
+    def _usual_decimal(self, texts: pa.Array, mark: str) -> Decimal | None:
+        """Whoever separates by commas writes decimal points, as do programs without a separator."""
+        if self.separator == "," and len(self.header) > 1:
+            return "."
+        by_habit = self.separator == "," or (self.separator is None and mark == ".")
+        return numerals.decimal_from_zeros(texts) or ("." if by_habit else None)
 
     def _dates(self, column: int, serials: bool) -> Parsed:
         codes, texts = self.distinct(column)
@@ -106,7 +120,9 @@ class Sheet:
 
     @cached_property
     def _file_decimal(self) -> Decimal | None:
-        return numerals.shown_decimal(self._samples)
+        shown = numerals.shown_decimal(self._samples)
+        # A workbook's own numbers are spelt with a point, whoever typed the text beside them.
+        return shown if self.separator or shown == "," else None
 
     @cached_property
     def _file_order(self) -> DateOrder | None:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covjax.data import cells, dates
+from covjax.data import cells, dates, numerals
 from covjax.data.cells import NO, YES, Parsed, fold, quote
 from covjax.data.sheet import Sheet
 from covjax.errors import InputError
@@ -153,7 +153,9 @@ class Table:
         codes, texts = self._distinct(name)
         if _are_flags(texts.filter(np.bincount(codes, minlength=len(texts)) > 0)):
             return "flag"
-        if read > unread:
+        # However many cells say <5, the others are measurements. Bands alone are categories.
+        nearly = numerals.nearly_numbers(texts)[codes][parsed.unread].sum()
+        if read and read + nearly > unread - nearly:
             return "number"
         sample = codes[~cells.among(texts, cells.NO_VALUE)[codes]][:_KIND_SAMPLE]
         return "date" if dates.read_dates(texts.take(sample)).dated.mean() > 0.5 else "text"
@@ -228,6 +230,8 @@ class Table:
             )
         near = difflib.get_close_matches(fold(name), list(self._sheet.positions), n=1)
         hint = f" Did you mean {quote(names[self._sheet.positions[near[0]][0]])}?" if near else ""
+        if cut := [whole for whole in names if fold(whole).startswith(f"{fold(name)},")]:
+            hint = f" A list needs quotation marks around a name with a comma: '\"{cut[0]}\"'."
         listed = ", ".join(map(quote, names[:12])) + (", …" if len(names) > 12 else ".")
         raise InputError(f"{self.name} has no column {quote(name)}.{hint} It has {listed}")
 

@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Sequence
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,11 @@ from covjax.data.unpacking import ZIP
 from covjax.errors import InputError
 
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
+# A formula with no result. One whose result is the empty text has t="str".
+_UNCOMPUTED = re.compile(
+    rb'<c r="([A-Z]+(\d+))"(?![^>]*t="str")[^>]*>'
+    rb"<f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>"
+)
 
 
 def read_workbook(name: str, data: bytes, sheet: str | None, keep_empty: HeaderTest | None) -> Grid:
@@ -43,7 +49,34 @@ def read_workbook(name: str, data: bytes, sheet: str | None, keep_empty: HeaderT
     columns = [_column(cells[1:]) for cells in zip(*rows[top:], strict=True)][left:]
     row_numbers = np.arange(top + 2, len(rows) + 1)
     kept = row_numbers if keep_empty and keep_empty(header) else None
-    return trim(Grid(header, pa.table(columns, names=header), row_numbers), head[:top], kept=kept)
+    grid = trim(Grid(header, pa.table(columns, names=header), row_numbers), head[:top], kept=kept)
+    if data.startswith(ZIP) and any(cells.null_count for cells in columns):
+        _require_results(name, _sheet_xml(data, worksheet.name), grid.row_numbers)
+    return grid
+
+
+def _sheet_xml(data: bytes, title: str) -> bytes:
+    """A worksheet's part of an .xlsx file; nothing for another format."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        try:
+            sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            about = {sheet.get("name"): sheet.attrib for sheet in sheets}[title]
+            link = next((value for key, value in about.items() if key.endswith("}id")), None)
+            target = {one.get("Id"): one.attrib["Target"] for one in links}[link]
+            return archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+        except (KeyError, ElementTree.ParseError):
+            return b""
+
+
+def _require_results(name: str, xml: bytes, row_numbers: np.ndarray) -> None:
+    """A program that writes formulas does not compute them, and their cells would read as empty."""
+    for cell, row in _UNCOMPUTED.findall(xml) if b"</f>" in xml else ():
+        if not len(row_numbers) or row_numbers[0] <= int(row) <= row_numbers[-1]:
+            raise InputError(
+                f"{name}, cell {cell.decode()}: the formula has no stored result. Open the "
+                "workbook in a spreadsheet program, and save it again."
+            )
 
 
 def _fill_merged(rows: list[list[Any]], top: int, worksheet: CalamineSheet) -> None:

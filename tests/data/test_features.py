@@ -24,7 +24,11 @@ def choose(name, values):
 @pytest.mark.parametrize(
     ("name", "values", "reason"),
     [
-        ("", COUNT * 3, "ids"),
+        ("", COUNT * 3, "no name"),
+        ("", NOISE, "no name"),
+        ("Bemerkung", ["late", "checked"] * 30, "free text"),
+        ("ferritin", np.where(COUNT < 20, NOISE, np.nan), "no value in 40 of 60 rows"),
+        ("status", ["late", "checked", *[None] * 4] * 10, "no value in 40 of 60 rows"),
         ("ID", SHUFFLED * 7, "ids"),
         ("patientId", COUNT // 10, "ids"),
         ("IdLandkreis", COUNT // 3 + 1001, "ids"),
@@ -64,6 +68,9 @@ def test_what_is_no_measurement_is_left_out_with_a_reason(name, values, reason):
         ("month", [f"{1 + i % 12:02}" for i in COUNT]),
         ("state", [f"state {i % 16}" for i in COUNT]),
         ("smoker", COUNT % 2 == 0),
+        ("vaccinated", [f"{i}.5%" for i in COUNT]),
+        ("age", ["<18", "18-64", ">64"] * 20),
+        ("ferritin", np.where(COUNT < 40, NOISE, np.nan)),
     ],
 )
 def test_a_measurement_is_never_mistaken_for_an_id(name, values):
@@ -81,6 +88,29 @@ def test_a_typo_is_an_error_and_not_a_category():
     table = table_of(dose=values)
     with pytest.raises(InputError, match="'2o'"):
         Encoding.fit(table, ["dose"]).encode(table)
+
+
+@pytest.mark.parametrize(
+    ("values", "cell"),
+    [
+        (["<5", "<5", "<5", "7", "12.5"] * 12, "<5"),
+        (["<1%", "<1%", "7%"] * 20, "<1%"),
+        ([f"{i}.5 kg" for i in COUNT], "0.5 kg"),
+    ],
+)
+def test_measurements_never_become_text(values, cell):
+    with pytest.raises(InputError, match=f"row 0: '{cell}'"):
+        choose("crp", values)
+
+
+def test_gaps_together_never_cost_most_of_the_rows():
+    a, b = np.where(COUNT < 20, np.nan, NOISE), np.where(COUNT > 35, np.nan, NOISE)
+    features, left_out = choose_features(table_of(b=b, a=a, y=NOISE), None, ["y"])
+    assert (features, list(left_out)) == (["a"], ["b"])
+    # Where the target is missing too, a gap costs nothing.
+    rare = np.where(COUNT < 20, NOISE, np.nan)
+    assert choose_features(table_of(x=rare, y=rare), None, ["y"]) == (["x"], {})
+    assert choose_features(table_of(x=rare, y=NOISE), ["x"], ["y"]) == (["x"], {})
 
 
 def test_requested_features_are_taken_as_they_are_but_never_the_target():

@@ -148,6 +148,12 @@ def test_a_table_saved_in_any_way_gives_the_same_values(read, seed):
         "Place,Counts,\n" + CLEAN,
         "# made by a script\n\n\n" + CLEAN,
         CLEAN + "Total,19,-0.75\n",
+        CLEAN + "Gesamtergebnis,19,-0.75\n",
+        CLEAN + "Ergebnis,19,\n",
+        CLEAN + ",,\nSumme,19,-0.75\nMittelwert,9.5,-0.375\nMax,12,1.5\n",
+        CLEAN + "Average:,9.5,-0.375\n",
+        CLEAN.replace("rate\n", "rate\n,persons,%\n"),
+        CLEAN.replace("rate\n", "rate\n-,-,[1/d]\n"),
         CLEAN + "Source:,RKI,2020\n",
         CLEAN + "\nNumbers may change, be revised, be late, or be wrong\n",
         CLEAN + '"A note\nof two lines."\n',
@@ -201,6 +207,11 @@ def test_rows_that_are_left_out_are_reported(read):
         ("k,a\n#1 clinic,1\n#2 clinic,2\n", ["#1 clinic", "#2 clinic"]),
         ("k,a,b\nyes,,\nno,yes,no\nno,no,7\n", ["yes", "no", "no"]),
         ("k,a,\nyes,no,\nno,no,\nno,yes,a stray remark\n", ["yes", "no", "no"]),
+        ("k,a,b,\nja,nein,ja,nachfragen\nnein,ja,nein,\n", ["ja", "nein"]),
+        ("k,a,b,\nAnn,m,East,ask\nBob,f,West,\nCy,m,West,\n", ["Ann", "Bob", "Cy"]),
+        ("k,a\nAnn,1\nMax,2\nTotal,3\n", ["Ann", "Max"]),
+        ("a,k\n1,good\n2,average\n", ["good", "average"]),
+        ("k,a,b\nAnn,m,\nBob,f,3\n", ["Ann", "Bob"]),
         (",k,a\n0,x,y\n1,z,y\n", ["x", "z"]),
         ("k,2019,2020\nUlm,1,2\n", ["Ulm"]),
         ("Source,RKI\nExported,2021-05-01\n\nk,a\nUlm,1\nKiel,2\n", ["Ulm", "Kiel"]),
@@ -271,6 +282,23 @@ def test_a_workbook_keeps_its_types_and_row_numbers(read):
 def test_thousands_points_typed_into_a_workbook_are_not_decimals(read):
     table = read(workbook(data=[["n", "rate"], ["1.200", "1,5"], [7, "2,25"]]))
     assert table.numbers("n").tolist() == [1200, 7]
+
+
+def test_a_text_with_a_point_beside_whole_numbers_is_in_doubt(read):
+    data = workbook(data=[["k", "n"], ["a", 987], ["b", "1.234"]])
+    with pytest.raises(InputError, match=r"row 3: '1\.234'.*--decimal"):
+        read(data).numbers("n")
+    assert read(data, decimal=",").numbers("n").tolist() == [987, 1234]
+    with pytest.raises(InputError, match="--decimal"):
+        read(workbook(data=[["n", "r"], ["1,234", 0.5], ["2,345", "-"]])).numbers("n")
+
+
+def test_a_formula_that_was_never_computed_is_named(read):
+    rows = [["k", "n"], ["a", 1], ["b", None]]
+    data = workbook(bad=[*rows, ["c", "=B2*2"], ["d", 4]], good=[*rows, ["Total", "=SUM(B2:B3)"]])
+    with pytest.raises(InputError, match="cell B4: the formula"):
+        read(data, sheet="bad")
+    assert_array_equal(read(data, sheet="good").numbers("n"), [1, np.nan])
 
 
 def test_several_sheets_need_a_choice(read):

@@ -40,6 +40,14 @@ def column(*values):
         ("a;b\n48.13;1,5\n11.5;2,5\n9.125;3,5", [48.13, 11.5, 9.125]),
         ("a;b\n1'234.5;x\n12,34,567;y", [1234.5, 1234567]),
         ("a;b\n1,5E-3;x\n+2;y\n,5;z", [0.0015, 2, 0.5]),
+        ("a\n987\n1.234\n12.500", [987, 1234, 12500]),
+        ("a\n1,5\n2,25\n3", [1.5, 2.25, 3]),
+        ("a;b, mg\n1;2,5\n2;3,5", [1, 2]),
+        ("a\n1.234\n12.500", [1.234, 12.5]),
+        ("a\tb\n12.143\t0.5\n14\t1\n9.286\t2", [12.143, 14, 9.286]),
+        ("a;b\n12,5 %;x\n0;y\n-50%;z\n#NV;w", [0.125, 0, -0.5, NAN]),
+        ("a;b\n1.234,50 €;x\n-3\xa0€;y", [1234.5, -3]),
+        ('a,b\n"$1,234",x\n-$3.50,y', [1234, -3.5]),
         ("a,b\nNA,x\n.,y\n#N/A,z\n,w\n 3 ,v", [NAN, NAN, NAN, NAN, 3]),
     ],
 )
@@ -55,6 +63,43 @@ def test_an_ambiguous_mark_names_the_option_that_settles_it(read, separator, mar
         read(text).numbers("a")
     assert read(text, decimal=mark).numbers("a").tolist() == [1.234, 56.789]
     assert read(text, decimal=other).numbers("a").tolist() == [1234, 56789]
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("n;lon\n27.596;9.43\n346;10.1", [27596, 346]),
+        ("n;lon\n27.500;9.43\n7;10.1", [27500, 7]),
+        ("Fälle;lon\n27.596;9.43\n6.224;10.1", [27596, 6224]),
+        ("n,lon\n27.596,9.43\n346,10.1", [27596, 346]),
+    ],
+)
+def test_another_columns_points_do_not_turn_counts_into_decimals(read, text, counts):
+    table = read(text)
+    with pytest.raises(InputError, match=r"row 2: '27\.5.*--decimal"):
+        table.numbers(table.columns[0])
+    table = read(text, decimal=",")
+    assert [table.numbers(name).tolist() for name in table.columns] == [counts, [9.43, 10.1]]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("form", [None, "%.3f", "%g"])
+def test_honest_three_decimals_need_no_option(read, separator, form):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.uniform(1, 900, 200), "b": rng.normal(size=200)}).round(3)
+    table = read(frame.to_csv(sep=separator, float_format=form, index=False))
+    assert_array_equal(table.numbers("a"), frame["a"])
+
+
+@pytest.mark.parametrize(("cell", "problem"), [("7", "lacks the %"), ("7 €", "is not a number")])
+def test_a_cell_without_the_columns_unit_is_named(cell, problem):
+    with pytest.raises(InputError, match=f"row 2: '{cell}' {problem}"):
+        column("5%", "6%", cell).numbers("a")
+
+
+def test_a_name_that_a_comma_has_cut_is_explained(read):
+    with pytest.raises(InputError, match='"Alter, Jahre"'):
+        read("Alter, Jahre;y;z\n1;2;3\n").column("Alter")
 
 
 def test_one_slip_does_not_turn_thousands_into_decimals(read):
