@@ -84,22 +84,21 @@ class Run:
         self.seed = options.seed
         self._reading = {name: getattr(options, name) for name in _READING}
         self.settings: dict[str, Any] = settings | self._reading | {"seed": options.seed}
-        self.tables: dict[str, Table] = {}  # by the file's path or the source's name
+        self.tables: list[Table] = []
         self._options, self._draft, self._stack = options, draft, stack
 
     def read(self, path: Path, **settings: Any) -> "Table":
         from covjax.data import read_table
 
-        table = read_table(path, **self._reading, **settings)
-        self.tables[os.path.join(os.curdir, path)] = table
-        return table
+        self.tables.append(read_table(path, **self._reading, **settings))
+        return self.tables[-1]
 
     def hashes(self, published: Mapping[str, str]) -> dict[str, str]:
         """The SHA-256 of all data by name, or by path where files share a name."""
-        uses = collections.Counter([*published, *(table.name for table in self.tables.values())])
+        uses = collections.Counter([*published, *(table.name for table in self.tables)])
         return {
-            table.name if uses[table.name] == 1 else path: table.sha256
-            for path, table in self.tables.items()
+            table.name if uses[table.name] == 1 else table.origin: table.sha256
+            for table in self.tables
         } | dict(published)
 
     @functools.cached_property
@@ -108,7 +107,7 @@ class Run:
         from covjax.execution.store import Store
         from covjax.reports.terminal import progress_bars
 
-        hashes = {"the data": [table.sha256 for table in self.tables.values()]}
+        hashes = {"the data": [table.sha256 for table in self.tables]}
         for name, value in self.settings.items():
             if str(value).lower().endswith(".toml") and Path(value).is_file():
                 hashes[f"the {name} file"] = [hashlib.sha256(Path(value).read_bytes()).hexdigest()]
@@ -131,8 +130,8 @@ def read_file_or_source(run: Run, name: str) -> tuple["Table", list["Source"]]:
     source = named_source(name)
     if source is None:
         return run.read(Path(name)), []
-    run.tables[name] = as_table(source.load(), name)
-    return run.tables[name], [source]
+    run.tables.append(as_table(source.load(), name))
+    return run.tables[-1], [source]
 
 
 def credited(report: "Report", sources: list["Source"]) -> "Report":
@@ -203,7 +202,7 @@ def _execute(
             report = function(run, **arguments)
             device = run.runner.capacity()[1] if uses_jax else "cpu"
             seconds = run.runner.seconds if uses_jax else {"compiling": 0.0, "training": 0.0}
-        report.notes = [*(n for table in run.tables.values() for n in table.notes), *report.notes]
+        report.notes = [*(note for table in run.tables for note in table.notes), *report.notes]
         report.data = run.hashes(report.data)
         seconds = seconds | {"before_report": time.perf_counter() - start}
         manifest = {"settings": run.settings, "seed": run.seed, "data": report.data}

@@ -67,6 +67,7 @@ def read_table(
             row_numbers=grid.row_numbers,
             digest=lambda: hashlib.sha256(data).hexdigest(),
             notes=grid.notes,
+            path=os.path.join(os.curdir, file),
             separator=separator,
             date_order=date_order,
             decimal=decimal,

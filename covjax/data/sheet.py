@@ -34,6 +34,7 @@ class Sheet:
     row_numbers: np.ndarray
     digest: Callable[[], str]
     notes: tuple[str, ...] = ()
+    path: str | None = None
     separator: str | None = None
     date_order: DateOrder | None = None
     decimal: Decimal | None = None

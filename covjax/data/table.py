@@ -48,6 +48,11 @@ class Table:
         return self._sheet.name
 
     @property
+    def origin(self) -> str:
+        """The file's path, which tells files of one name apart, or else the name."""
+        return self._sheet.path or self.name
+
+    @property
     def sha256(self) -> str:
         """Hash of the file's bytes or the DataFrame's content, whichever rows were taken."""
         return self._sheet.sha256
