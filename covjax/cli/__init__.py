@@ -1,6 +1,7 @@
 """The `covjax` command. Each command parses, calls its Python twin, and prints."""
 
 import errno
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -39,6 +40,8 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # By default, the collector spends a fifth of a second on the objects of JAX's imports.
+    gc.set_threshold(50_000)
     # Output that Windows redirects is in a code page, which lacks most characters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

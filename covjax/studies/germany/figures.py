@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colors
-from matplotlib.collections import PolyCollection
 
 from covjax.analyses.compare import CrossFit
 from covjax.analyses.compare.crossfit import FLAGGED, JOINT
@@ -63,6 +61,9 @@ def curves(panel: Panel, fitted: CrossFit) -> Figure:
 
 def residual_map(study: GermanStudy, trial: Trial) -> list[Figure]:
     """On outlines where the districts are Germany's, else on their coordinates, else not at all."""
+    from matplotlib import colors  # only here, because `predict` loads this package too
+    from matplotlib.collections import PolyCollection
+
     fitted, panel = trial.networks, study.panel
     keys = fitted.sample.keys
     rings, credit = load_outlines(study.name if study.source else "bundled")
