@@ -141,7 +141,7 @@ def trim(
     notes = []
     if titles := [row for row in above if _filled(row)]:
         notes.append(f"Rows left out above the header: {len(titles)}, from {_start(titles[0])}.")
-    if _begins_with_units(grid.body):
+    if _begins_with_units(grid.body, may_be_empty=kept is not None):
         notes.append(f"Row {grid.row_numbers[0]} is left out, because it gives the columns' units.")
         grid = grid._replace(body=grid.body.slice(1), row_numbers=grid.row_numbers[1:])
     whole = _without_empty_columns(grid)
@@ -163,10 +163,12 @@ def trim(
     return Grid(grid.header, grid.body.slice(0, end), numbers, tuple(notes))
 
 
-def _begins_with_units(body: pa.Table) -> bool:
+def _begins_with_units(body: pa.Table, may_be_empty: bool) -> bool:
     """Whether the first row has no value, and a unit such as kg above a column of values."""
     if len(body) < 2 or not _is_words(first := _row(body, 0)):
         return False
+    if not may_be_empty and any(first) and set(first) <= {"", "-", "–"}:
+        return True  # a dash is the unit of a pure number
     columns = (body[i] for i, cell in enumerate(first) if _UNIT.fullmatch(cell))
     return any(_is_value(spell(cell)) for cells in columns for cell in cells[1:6].to_pylist())
 

@@ -154,6 +154,7 @@ def test_a_table_saved_in_any_way_gives_the_same_values(read, seed):
         CLEAN + "Average:,9.5,-0.375\n",
         CLEAN.replace("rate\n", "rate\n,persons,%\n"),
         CLEAN.replace("rate\n", "rate\n-,-,[1/d]\n"),
+        CLEAN.replace("rate\n", "rate\n,-,-\n"),
         CLEAN + "Source:,RKI,2020\n",
         CLEAN + "\nNumbers may change, be revised, be late, or be wrong\n",
         CLEAN + '"A note\nof two lines."\n',
