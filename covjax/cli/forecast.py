@@ -32,6 +32,12 @@ def forecast(
         bool | None,
         typer.Option(help="The target is a running total; by default, if it all but never falls."),
     ] = None,
+    fill_zeros: Annotated[
+        bool | None,
+        typer.Option(
+            help="A date without a row is a zero; by default, if small counts lack zeros."
+        ),
+    ] = None,
     weekly: Annotated[bool, typer.Option("--weekly", help="Sum days into weeks.")] = False,
     model: Annotated[Model, typer.Option(help="A network, or a baseline.")] = "mlp",
     backtest_from: Annotated[
@@ -57,6 +63,7 @@ def forecast(
         horizon=horizon,
         features=names(features),
         cumulative=cumulative,
+        fill_zeros=fill_zeros,
         weekly=weekly,
         model=model,
         backtest_from=backtest_from,

@@ -15,14 +15,17 @@ _RULES = {
     "unplaced_rows": "Rows left out for want of a date or a location",
     "summed_rows": "Rows added to another of the same location",
     "incomplete_weeks": "Series whose incomplete last week was left out",
+    "filled_zeros": "Dates without a row, which count as zero unless you pass --no-fill-zeros",
     "missing_values": "Missing values, bridged by earlier ones and never learnt from",
-    "corrections": "Negative corrections, which count as a missing amount",
+    "corrections": "Negative corrections and rebounds from them, which count as a missing amount",
     "skipped_reports": "Zeros in a busy series, taken as reports that come later",
     "faulty_feature_values": "Missing values and corrections among the features",
     "all_zero_series": "Series with no new count so far, which are forecast to have none",
     "signed_series": "Series that are often negative, whose forecasts may be negative too",
     "series_left_out": f"Series without a forecast, having under {WARM_UP_WEEKS} weeks of history "
     f"or no value in the last {STALE_WEEKS}",
+    "origins_read_otherwise": "Backtest dates by which the data did not yet show how to read them "
+    "(--cumulative and --fill-zeros, or their opposites, settle that for the target)",
 }
 
 

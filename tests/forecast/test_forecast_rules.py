@@ -60,6 +60,63 @@ def test_a_total_goes_on_from_its_correction_and_over_a_gap(long):
     assert medians(result) == [800, 300]
 
 
+@pytest.mark.parametrize("days", [1, 7])
+@pytest.mark.parametrize("slip", [[0, 1], [0, 0, 0, 1], [1, 0], [0.9, 1], [0.9, NAN, 1], [0.97, 1]])
+def test_a_slip_in_a_total_is_no_wave(long, days, slip):
+    totals = 100.0 * np.arange(1, 61)
+    totals[-len(slip) :] *= slip
+    assert medians(drift(long({"a": totals}, days), horizon=2, cumulative=True)) == [6100, 6200]
+
+
+def test_growth_after_a_lasting_correction_is_no_rebound(long):
+    totals = np.cumsum([100] * 30 + [-300, 100, 150, 250])
+    result = drift(long({"a": totals}, 7), horizon=1, cumulative=True)
+    assert (medians(result), result.rules["corrections"]) == ([totals[-1] + 250], 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "days", "start", "weekly"),
+    [
+        (np.round(200 + 5000 * np.exp(-(((np.arange(90) - 60) / 25) ** 2))), 1, 40, False),
+        (np.round(200 + 5000 * np.exp(-(((np.arange(120) - 85) / 40) ** 2))), 1, 70, True),
+        (np.arange(30).cumsum(), 7, 13, False),
+    ],
+    ids=["wave", "wave in weeks", "weekly total"],
+)
+def test_every_origin_reads_the_table_as_a_run_on_that_day_would(long, values, days, start, weekly):
+    table, settings = long({"a": values}, days), {"horizon": 2, "weekly": weekly}
+    result = drift(table, backtest_from=table["date"][start], **settings)
+    assert result.model.totals == (days == 7,)
+    assert result.rules["origins_read_otherwise"] > 0
+    for date, cases in result.cases.groupby("reference_date"):
+        live = drift(table[table["date"] <= date], **settings)
+        np.testing.assert_array_equal(result.quantiles[cases.index], live.quantiles)
+
+
+def test_counts_from_a_list_of_cases_have_zeros_where_they_have_no_row(long):
+    counts = np.random.default_rng(0).poisson(0.4, (8, 60))
+    counts[:, 0] = counts[0, -1] = 1
+    table = long(dict(enumerate(counts)))
+    listed = table[table["count"] > 0]
+    result = drift(listed)
+    pd.testing.assert_frame_equal(result.forecast, drift(table).forecast)
+    pd.testing.assert_frame_equal(result.model.predict(listed), drift(table).model.predict(table))
+    assert result.rules["filled_zeros"] == np.sum(counts == 0)
+    assert drift(listed, fill_zeros=False).rules["missing_values"] == np.sum(counts == 0)
+    assert drift(table.drop(index=[20, 21])).rules["missing_values"] == 2
+
+
+@pytest.mark.parametrize("total", [False, True])
+def test_working_days_make_whole_weeks(long, total):
+    table = long({"a": [10] * 7 * 15})
+    table = table[table["date"].dt.day_of_week < 5]
+    table["count"] = table["count"].cumsum() if total else table["count"]
+    result = drift(table, weekly=True, horizon=1)
+    assert (medians(result), result.rules["incomplete_weeks"]) == ([800 if total else 50], 0)
+    assert result.summary()["reference_date"] == "2021-04-17"  # the day after the last Friday
+    assert drift(table[:-1], weekly=True).summary()["reference_date"] == "2021-04-10"
+
+
 def test_series_too_short_or_too_old_are_left_out_and_counted(long):
     series = {"ended": [5] * 7, "late": [NAN] * 11 + [5], "whole": [5] * 12, "zero": [0] * 12}
     result = drift(long(series, days=7))

@@ -10,22 +10,11 @@ from covjax.analyses.forecast.baselines import BASELINES
 from covjax.analyses.forecast.ensemble import BODIES
 from covjax.analyses.forecast.history import History, clean
 from covjax.analyses.forecast.model import ForecastModel, describe, require_ready
-from covjax.analyses.forecast.panel import (
-    Columns,
-    Panel,
-    looks_cumulative,
-    read_records,
-    to_panel,
-    to_weeks,
-)
+from covjax.analyses.forecast.panel import Columns, Panel, read_records, to_panel
+from covjax.analyses.forecast.reading import Reading
 from covjax.analyses.forecast.results import Forecasts
-from covjax.analyses.forecast.rolling import (
-    first_origin,
-    periods_needed,
-    roll_baseline,
-    roll_networks,
-)
-from covjax.analyses.forecast.windows import Cases, cases_at
+from covjax.analyses.forecast.rolling import Made, first_origin, periods_needed, roll
+from covjax.analyses.forecast.windows import Cases
 from covjax.data import TableLike, as_table
 from covjax.errors import InputError, check_seeds
 from covjax.execution import Runner
@@ -43,6 +32,7 @@ def forecast(
     horizon: int | None = None,
     features: Sequence[str] | None = None,
     cumulative: bool | None = None,
+    fill_zeros: bool | None = None,
     weekly: bool = False,
     model: str = "mlp",
     backtest_from: str | datetime.date | np.datetime64 | None = None,
@@ -58,6 +48,8 @@ def forecast(
         horizon: how many days or weeks ahead; by default, 14 days or 4 weeks.
         features: columns that may lead the target, such as cases for deaths.
         cumulative: whether the target is a running total; by default, if it all but never falls.
+        fill_zeros: whether a date without a row counts as zero; by default, if the target holds
+            small counts but no zero.
         weekly: sum days into weeks from Sunday to Saturday.
         model: one of `MODELS`.
         backtest_from: forecast from this date on too, each time on the data up to then.
@@ -68,33 +60,38 @@ def forecast(
     check_seeds(seeds)
     table, start = as_table(table), _as_date(backtest_from)
     listed = (features,) if isinstance(features, str) else tuple(features or ())
-    panel = to_panel(read_records(table, Columns(target or "", time, unit, listed)), table.name)
-    totals = _totals(panel, cumulative, start)
-    panel = to_weeks(panel, totals) if weekly and panel.step == 1 else panel
-    history = clean(panel, totals)
-    horizon = horizon or (14 if panel.step == 1 else 4)
+    given = to_panel(read_records(table, Columns(target or "", time, unit, listed)), table.name)
+    grid = Reading((False,) * len(given.values), False).apply(given, weekly)
+    horizon = horizon or (14 if grid.step == 1 else 4)
+
+    def reading_at(origin: int) -> Reading:
+        return Reading.at(grid.date(origin), given, cumulative, fill_zeros)
+
+    today = reading_at(grid.length - 1)
+    panel = today.apply(given, weekly)
+    history = clean(panel, today.totals)
     origins = _origins(panel, history, horizon, start, every or history.week, table.name)
-    if model in BASELINES:
-        rolled = roll_baseline(model, history, origins, horizon)
-    else:
-        keys = [(seed, member) for member in range(seeds)]
-        rolled = roll_networks(model, history, origins, horizon, keys, runner or Runner())
-    each = [cases_at(history, origin, horizon) for origin in origins]
-    cases, quantiles = Cases(*map(np.concatenate, zip(*each, strict=True))), rolled.quantiles
-    contenders = {model: quantiles} | {
-        name: roll_baseline(name, history, origins, horizon).quantiles
-        for name in BASELINES
-        if name != model and len(origins) > 1
-    }
+    # Each origin reads the table as a run on that day would have.
+    readings = {origin: reading_at(origin) for origin in origins[:-1]} | {origins[-1]: today}
+    names = list(dict.fromkeys([model, *BASELINES * (len(origins) > 1)]))
+    keys, runner = [(seed, member) for member in range(seeds)], runner or Runner()
+    each: list[Made] = []
+    for reading in dict.fromkeys(readings.values()):
+        own = history if reading == today else clean(reading.apply(given, weekly), reading.totals)
+        times = [origin for origin in origins if readings[origin] == reading]
+        each += roll(names, own, times, horizon, keys, runner)
+    each.sort(key=lambda made: made.origin)
+    cases = Cases(*map(np.concatenate, zip(*(made.cases for made in each), strict=True)))
     target = table.column(target) if target and table.has(target) else target or "value"
-    settings = model, target, time, unit, listed, totals, panel.step, horizon
+    settings = model, target, time, unit, listed, today.totals, panel.step, horizon
+    otherwise = sum(readings[made.origin] != today for made in each)
     return Forecasts(
-        model=ForecastModel(*settings, rolled.networks, rolled.factors),
+        model=ForecastModel(*settings, each[-1].networks, each[-1].factors, today.fill_zeros),
         cases=describe(panel, cases),
-        quantiles=np.concatenate(quantiles),
-        scores=_scores(panel, history, each, contenders),
+        quantiles=np.concatenate([made.quantiles[model] for made in each]),
+        scores=_scores(panel, history, each),
         panel=panel,
-        rules=_rules(panel, history),
+        rules=_rules(panel, history) | {"origins_read_otherwise": otherwise},
         data={"name": table.name, "rows": len(table)},
     )
 
@@ -114,14 +111,6 @@ def _as_date(value: str | datetime.date | np.datetime64 | None) -> np.datetime64
         return np.datetime64(datetime.date.fromisoformat(str(value)[:10]))
     except ValueError:
         raise InputError(f"--backtest-from needs a date like 2021-03-31, not {value!r}.") from None
-
-
-def _totals(panel: Panel, cumulative: bool | None, start: np.datetime64 | None) -> tuple[bool, ...]:
-    """Which columns are running totals, judged on what the first forecast can know."""
-    dates = panel.date(np.arange(panel.length))
-    known = panel.values if start is None else panel.values[:, dates <= start]
-    guesses = [looks_cumulative(column) for column in known]
-    return (guesses[0] if cumulative is None else cumulative, *guesses[1:])
 
 
 def _origins(
@@ -148,18 +137,16 @@ def _origins(
             if first < last
             else f"{needs}, which leaves none of {name} for a backtest. Lower --horizon."
         )
-    return [time for time in (*range(begin, last, every), last) if history.ready[time].any()]
+    return [*range(begin, last, every), last]
 
 
-def _scores(
-    panel: Panel, history: History, each: list[Cases], contenders: dict[str, list[np.ndarray]]
-) -> pd.DataFrame:
+def _scores(panel: Panel, history: History, each: list[Made]) -> pd.DataFrame:
     """A row for each model and forecast whose outcome is known."""
     frames = []
-    for name, forecasts in contenders.items():
-        for cases, quantiles in zip(each, forecasts, strict=True):
+    for name in each[-1].quantiles:
+        for _, cases, quantiles, *_ in each:
             observed = cases.observed(history)
-            scores = interval_scores(observed, quantiles, LEVELS)
+            scores = interval_scores(observed, quantiles[name], LEVELS)
             frame = describe(panel, cases).assign(model=name, observed=observed, **scores)
             frames.append(frame[~np.isnan(observed)])
     return pd.concat(frames, ignore_index=True)
@@ -169,7 +156,7 @@ def _rules(panel: Panel, history: History) -> dict[str, int]:
     """How often each rule for faulty data applied."""
     ready, features = history.ready[-1], history.columns[1:]
     return {
-        **dict.fromkeys(["unplaced_rows", "summed_rows"], 0),
+        **dict.fromkeys(["unplaced_rows", "summed_rows", "filled_zeros"], 0),
         **panel.counts,
         **history.target.counts,
         "faulty_feature_values": sum(

@@ -25,7 +25,7 @@ class Series(NamedTuple):
     """One column of a panel, cleaned.
 
     Attributes:
-        reported: the values as they were given.
+        reported: the values as they were given, but for a total's false zeros.
         new: the amount per period, NaN where it is missing or faulty.
         level: the mean of `new` over the last week, or the latest such mean.
         unit: the amount below which changes count as differences, not as ratios.
@@ -83,12 +83,18 @@ def clean(panel: Panel, totals: Sequence[bool]) -> History:
 
 
 def _clean(reported: np.ndarray, total: bool, week: int) -> Series:
+    if total:  # one that drops to nothing has not been reported
+        reported = np.where(
+            (reported == 0) & (np.fmax.accumulate(reported) >= _BUSY), np.nan, reported
+        )
     present = ~np.isnan(reported)
     new = _increments(reported) if total else reported.copy()
     whole = np.logical_and.accumulate(~present | (reported == np.round(reported)))
     seen = np.cumsum(present, axis=0)
     signed = _signed(new < 0, seen, whole) & (not total)
     corrections = (new < 0) & ~signed
+    if total and corrections.any():
+        corrections |= _rebounds(reported, new, week)
     new[corrections] = np.nan
     skipped = (new == 0) & (shift(_level(new, week), 1) >= _BUSY) & whole & ~signed
     counts = {
@@ -114,13 +120,35 @@ def _signed(negative: np.ndarray, seen: np.ndarray, whole: np.ndarray) -> np.nda
 def _increments(totals: np.ndarray) -> np.ndarray:
     """The rise per period since the previous report."""
     gaps = np.arange(len(totals))[:, None] - shift(_latest(~np.isnan(totals)), 1)
-    return (totals - shift(pd.DataFrame(totals).ffill().to_numpy(), 1)) / gaps
+    return (totals - shift(_carried(totals), 1)) / gaps
+
+
+def _rebounds(totals: np.ndarray, new: np.ndarray, week: int) -> np.ndarray:
+    """Where a total jumps back after a fall, which was then a slip and no correction.
+
+    The jump makes up half of the fall or more, and the rise per period is nearer to the usual one
+    if it is measured from before the fall.
+    """
+    times, previous = np.arange(len(totals))[:, None], shift(_carried(totals), 1)
+    before, depth, since = (
+        _carried(np.where(new < 0, values, np.nan))
+        for values in (previous, previous - totals, shift(_latest(~np.isnan(totals)), 1))
+    )
+    usual = shift(_level(np.where(new < 0, np.nan, new), week), 1)
+    across = (totals - before) / (times - since)
+    jumps = (previous < before) & (totals - previous >= depth / 2)
+    return jumps & (np.abs(across - usual) < np.abs(new - usual)) & (new > usual)
+
+
+def _carried(values: np.ndarray) -> np.ndarray:
+    """The latest value that is not NaN."""
+    return pd.DataFrame(values).ffill().to_numpy()
 
 
 def _level(new: np.ndarray, week: int) -> np.ndarray:
     # Leaving a missing day out would bias the mean wherever weekdays differ.
     filled = np.where(np.isnan(new), shift(new, week), new)
-    return pd.DataFrame(trailing_mean(filled, week)).ffill().to_numpy()
+    return _carried(trailing_mean(filled, week))
 
 
 def _latest(mask: np.ndarray) -> np.ndarray:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from covjax.analyses.forecast import calibration, ensemble
 from covjax.analyses.forecast.history import STALE_WEEKS, WARM_UP_WEEKS, History, clean
-from covjax.analyses.forecast.panel import Columns, Panel, read_records, to_panel, to_weeks
+from covjax.analyses.forecast.panel import Columns, Panel, read_records, to_panel
+from covjax.analyses.forecast.reading import Reading
 from covjax.analyses.forecast.rolling import roll_baseline, settle
 from covjax.analyses.forecast.windows import Cases, Windows, cases_at
 from covjax.data import TableLike, as_table
@@ -25,6 +26,7 @@ class ForecastModel:
         totals: whether the target, and then each feature, is a running total.
         step: the days in a period.
         factors: how far each quantile is moved from the median.
+        fill_zeros: whether a date without a row counts as zero.
     """
 
     name: str
@@ -37,6 +39,7 @@ class ForecastModel:
     horizon: int
     networks: Fit | None
     factors: np.ndarray | None
+    fill_zeros: bool = False
 
     def predict(self, table: TableLike) -> pd.DataFrame:
         """Forecast from the table's last date, without training again.
@@ -50,7 +53,7 @@ class ForecastModel:
         panel = to_panel(records, table.name)
         if panel.step > self.step:
             raise InputError(f"This model forecasts days, but {table.name} is weekly.")
-        panel = to_weeks(panel, self.totals) if panel.step < self.step else panel
+        panel = Reading(self.totals, self.fill_zeros).apply(panel, weekly=self.step == 7)
         history, origin = clean(panel, self.totals), panel.length - 1
         require_ready(history, table.name)
         places, horizons = np.indices((len(panel.locations), self.horizon)).reshape(2, -1)
@@ -64,9 +67,9 @@ class ForecastModel:
         return rows.take(order).reset_index(drop=True)
 
     def _quantiles(self, history: History, origin: int) -> np.ndarray:
-        if self.networks is None or self.factors is None:
-            return roll_baseline(self.name, history, [origin], self.horizon).quantiles[0]
         cases = cases_at(history, origin, self.horizon)
+        if self.networks is None or self.factors is None:
+            return roll_baseline(self.name, history, cases)
         raw, frame = ensemble.predict(self.networks, Windows(history), cases)
         return settle(frame.restore(calibration.recalibrate(raw, self.factors)), history, cases)
 

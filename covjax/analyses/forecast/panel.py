@@ -36,7 +36,8 @@ class Records(NamedTuple):
 class Panel(NamedTuple):
     """`values` is (1 + features, times, locations), NaN where missing; `step` is in days.
 
-    `counts` says how often each rule for faulty data applied.
+    `counts` says how often each rule for faulty data applied, and `absent` at which times and
+    locations a long table has no row, after that location's first.
     """
 
     locations: np.ndarray
@@ -44,6 +45,7 @@ class Panel(NamedTuple):
     step: int
     values: np.ndarray
     counts: dict[str, int]
+    absent: np.ndarray | None = None
 
     @property
     def length(self) -> int:
@@ -140,8 +142,15 @@ def to_panel(records: Records, name: str) -> Panel:
         )
     values, kept = np.full(shape, np.nan), on_grid & (first <= days) & (days <= last)
     values[:, (days[kept] - first) // step, records.codes[kept]] = records.values[kept].T
+    listed = np.zeros(shape[1:], bool)
+    listed[(days[kept] - first) // step, records.codes[kept]] = True
     counts = records.counts | {"incomplete_weeks": int(np.sum(reported & ~on_grid))}
-    return Panel(records.locations, start, step, values, counts)
+    return Panel(records.locations, start, step, values, counts, holes(listed))
+
+
+def holes(listed: np.ndarray) -> np.ndarray:
+    """Where (times, locations) are not listed, after a location's first time."""
+    return np.logical_or.accumulate(listed) & ~listed
 
 
 def _step(codes: np.ndarray, days: np.ndarray, name: str) -> int:
@@ -176,21 +185,29 @@ def _on_grid(records: Records, reported: np.ndarray, name: str) -> np.ndarray:
 
 def to_weeks(panel: Panel, totals: Sequence[bool]) -> Panel:
     """Days as weeks from Sunday to Saturday: a running total's last value, or else the sum."""
-    saturdays = np.flatnonzero(
-        pd.DatetimeIndex(panel.date(np.arange(panel.length))).day_of_week == 5
-    )
-    ends = saturdays[saturdays >= 6]
-    if not ends.size:
+    lead = pd.Timestamp(panel.start).isoweekday() % 7
+    tail = -(lead + panel.length) % 7
+    days = np.pad(panel.values, ((0, 0), (lead, tail), (0, 0)), constant_values=np.nan)
+    days = days.reshape(len(days), -1, 7, len(panel.locations))
+    closed = _closed(np.isnan(days))
+    last = np.take_along_axis(days, 6 - np.argmin(closed[:, :, ::-1], 2, keepdims=True), 2)
+    values = np.where(np.array(totals)[:, None, None], last[:, :, 0], days.sum(2, where=~closed))
+    begun = ~np.isnan(days[0, -1]).all(0)
+    cut = bool(np.any(begun & ~closed[0, -1, 7 - tail :]))
+    values = values[:, bool(lead) : values.shape[1] - cut]
+    if not values.size:
         raise InputError("There is no whole week from Sunday to Saturday. Leave out --weekly.")
-    days = panel.values[:, ends[:, None] - np.arange(7)]
-    values = np.where(np.array(totals)[:, None, None], days[:, :, 0], days.sum(2))
-    cut = np.any(~np.isnan(panel.values[0, ends[-1] + 1 :]), axis=0)
-    counts = panel.counts | {"incomplete_weeks": int(cut.sum())}
-    return Panel(panel.locations, panel.start + np.timedelta64(ends[0], "D"), 7, values, counts)
+    counts = panel.counts | {"incomplete_weeks": int(begun.sum()) * cut}
+    start = panel.start + np.timedelta64(6 + -lead % 7, "D")
+    return Panel(panel.locations, start, 7, values, counts)
 
 
-def looks_cumulative(values: np.ndarray) -> bool:
-    """Whether series of (times, locations) rise often and all but never fall."""
-    changes = np.diff(pd.DataFrame(values).ffill(), axis=0)
-    rises, falls = np.sum(changes > 0), np.sum(changes < 0)
-    return bool(rises >= 20 and falls <= 0.03 * rises)
+def _closed(missing: np.ndarray) -> np.ndarray:
+    """Of (columns, weeks, 7, locations), the days on which no report is due, such as weekends.
+
+    They have none for the third week running, while other days of each of those weeks do.
+    """
+    skipped = missing & ~missing.all(2, keepdims=True)
+    closed = np.zeros_like(skipped)
+    closed[:, 2:] = skipped[:, 2:] & skipped[:, 1:-1] & skipped[:, :-2]
+    return closed
