@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,13 +68,59 @@ def test_skill_is_relative_on_shared_forecasts_only():
     assert (summary["wis"], summary["relative_wis"]) == (51, 2 / 8)
 
 
-@pytest.mark.parametrize("total", [False, True])
-def test_daily_truth_is_turned_into_the_weeks_that_were_forecast(total):
-    new = np.arange(40)
-    days = pd.date_range(end="2021-03-13", periods=40)
-    counts = {"total deaths": new.cumsum()} if total else {"deaths": new}
-    truth = pd.DataFrame({"Land": "NA", "Tag": days} | counts)
-    assert covjax.score(hubverse(), truth).scores["observed"].tolist() == [new[-7:].sum()]
+@pytest.mark.parametrize("days", [12, 40])
+@pytest.mark.parametrize(
+    ("column", "total"), [("deaths", False), ("deaths", True), ("total deaths", True)]
+)
+def test_daily_truth_is_turned_into_the_weeks_that_were_forecast(column, total, days):
+    new, dates = np.arange(days), pd.date_range(end="2021-03-13", periods=days)
+    truth = pd.DataFrame({"Land": "NA", "Tag": dates, column: 500 + new.cumsum() if total else new})
+    week = new[-7:].sum()
+    scores = covjax.score(hubverse(week * np.array([0.4, 0.6, 0.9])), truth).scores
+    assert scores["observed"].tolist() == [week]
+
+
+def test_a_rising_truth_that_fits_neither_reading_is_asked_about():
+    dates = pd.date_range(end="2021-03-13", periods=40)
+    truth = pd.DataFrame({"location": "NA", "date": dates, "deaths": 100 * np.arange(40)})
+    with pytest.raises(InputError, match="pass --cumulative"):
+        covjax.score(hubverse(), truth)
+    for cumulative, observed in (True, 700), (False, 25_200):
+        assert (
+            covjax.score(hubverse(), truth, cumulative=cumulative).scores["observed"][0] == observed
+        )
+    with pytest.raises(InputError, match="often fall"):
+        covjax.score(hubverse(target="cum death"), truth.assign(deaths=[3, 5] * 20))
+
+
+def test_a_truth_without_rows_for_zeros_is_summed_with_them():
+    new, dates = np.resize([1, 0, 0, 1, 2, 0, 1], 70), pd.date_range(end="2021-03-13", periods=70)
+    truth = pd.DataFrame({"location": "NA", "date": dates, "deaths": new})
+    assert covjax.score(hubverse(), truth[new > 0]).scores["observed"].tolist() == [5]
+
+
+def test_the_baseline_has_not_seen_a_reference_week_that_is_itself_forecast():
+    dates = pd.date_range(end="2021-03-13", periods=12, freq="7D")
+    truth = pd.DataFrame({"location": "NA", "date": dates, "value": [50] * 10 + [80, 70]})
+    ahead, now = hubverse([0], [0.5]), hubverse([0], [0.5], horizon=0, target_end_date="2021-03-06")
+    assert covjax.score(ahead, truth).scores["baseline_wis"].tolist() == [10]
+    assert covjax.score(pd.concat([now, ahead]), truth).scores["baseline_wis"].tolist() == [30, 20]
+
+
+def test_reading_options_are_the_truths_and_folders_name_the_models(cli, tmp_path):
+    for folder, style in {"a": {}, "b": {"sep": ";", "decimal": ","}}.items():
+        (tmp_path / folder).mkdir()
+        hubverse([1230.5], [0.5], location="Köln").to_csv(f"{folder}/f.csv", index=False, **style)
+    truth = "location;date;value\nKöln;13.03.2021;1.234\n"
+    (tmp_path / "t.csv").write_text(truth, "cp850")
+    options = "--truth t.csv --decimal , --encoding cp850 --json"
+    models = cli("score", "a/f.csv", "b/f.csv", *options.split()).json["models"]
+    assert {name: model["wis"] for name, model in models.items()} == {"a/f": 3.5, "b/f": 3.5}
+
+
+def test_scoring_imports_no_jax():
+    code = "import sys, covjax.analyses.score, covjax.reports.score; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_targets_are_never_mixed_up():

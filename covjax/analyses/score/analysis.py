@@ -1,13 +1,14 @@
 """`covjax.score`: match forecasts with observations, and score them beside a baseline."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from covjax.analyses.forecast.baselines import BASELINES, baseline
 from covjax.analyses.forecast.history import clean
-from covjax.analyses.forecast.panel import Columns, Panel, looks_cumulative
+from covjax.analyses.forecast.panel import Columns, Panel
 from covjax.analyses.forecast.windows import Cases, constrain
 from covjax.analyses.score.results import Scores
 from covjax.analyses.score.submissions import (
@@ -15,18 +16,21 @@ from covjax.analyses.score.submissions import (
     KEYS,
     Submissions,
     bare_target,
+    model_names,
     read_submissions,
 )
-from covjax.analyses.score.truth import read_truth, require_matchable
+from covjax.analyses.score.truth import Truth, read_truth, require_matchable
 from covjax.data import Table, TableLike, as_table
 from covjax.errors import InputError
 from covjax.metrics import SCORES, interval_scores
+
+Forecasts = TableLike | Sequence[TableLike]
 
 _TASK = ["target", "horizon", "target_end_date", "location"]
 
 
 def score(
-    forecasts: TableLike | Sequence[TableLike],
+    forecasts: Forecasts | Mapping[str, Forecasts],
     truth: TableLike,
     *,
     target: str | None = None,
@@ -34,26 +38,29 @@ def score(
     observed: str | None = None,
     time: str | None = None,
     unit: str | None = None,
+    cumulative: bool | None = None,
 ) -> Scores:
     """The weighted interval score, its parts and coverage, for each forecast with an outcome.
 
     Args:
-        forecasts: one table or several, in the hubverse's layout or the older hubs'.
+        forecasts: one table or several, in the hubverse's layout or the older hubs'. A mapping's
+            keys name the models of tables that have no column for that.
         truth: observations, with a row per location and date or a column per date.
         target: score this target alone, such as "inc death".
         baseline: a model among the forecasts, "persistence", "drift", or a table of forecasts.
             By default, the model with "baseline" in its name, or else persistence.
         observed, time, unit: the truth's columns, where they cannot be told by name or content.
+        cumulative: whether the truth is a running total, where that cannot be told.
     """
-    several = forecasts if isinstance(forecasts, list | tuple) else [forecasts]
-    tables, truth = [as_table(table) for table in several], as_table(truth)
+    (tables, names), truth = _named(forecasts), as_table(truth)
     rival = None if isinstance(baseline, str | None) else as_table(baseline)
-    made, other_rows = read_submissions(tables, rival)
+    made, other_rows = read_submissions(tables, names, rival)
     made = _of_target(made, target)
     wanted = baseline if isinstance(baseline, str | None) else GIVEN_BASELINE
     name = _baseline_name(wanted, list(made.keys["model"].unique()))
     simple = None if name in made.keys["model"].array else name
-    outcomes, naive, notes = _match(made, truth, Columns(observed or "", time, unit), simple)
+    named = Columns(observed or "", time, unit)
+    outcomes, naive, notes = _match(made, truth, named, cumulative, simple)
     scores = _score_each(made, outcomes)
     _require_scores(made, outcomes, scores, truth.name)
     reference = _score_each(naive, outcomes) if simple else _same_tasks(scores, name)
@@ -69,8 +76,22 @@ def score(
     return Scores(scores[scored].reset_index(drop=True), name, counts, notes, data)
 
 
+def _named(forecasts: Forecasts | Mapping[str, Forecasts]) -> tuple[list[Table], list[str]]:
+    """The tables, and the name of each one's model."""
+    if isinstance(forecasts, Mapping):
+        pairs = [(table, str(name)) for name, own in forecasts.items() for table in _named(own)[0]]
+        return [table for table, _ in pairs], [name for _, name in pairs]
+    several = forecasts if isinstance(forecasts, list | tuple) else [forecasts]
+    tables = [as_table(table) for table in several]
+    paths = [
+        given if isinstance(given, str | os.PathLike) else table.name
+        for given, table in zip(several, tables, strict=True)
+    ]
+    return tables, model_names(paths)
+
+
 def _match(
-    made: Submissions, truth: Table, named: Columns, simple: str | None
+    made: Submissions, truth: Table, named: Columns, cumulative: bool | None, simple: str | None
 ) -> tuple[np.ndarray, Submissions, list[str]]:
     """Each forecast's outcome, the `simple` baseline's forecast of it, and notes on the truth."""
     groups = made.keys.groupby("target").indices
@@ -78,12 +99,12 @@ def _match(
     outcomes, naive = np.full(len(made.keys), np.nan), np.full(made.quantiles.shape, np.nan)
     notes = []
     for rows in groups.values():
-        keys = made.keys.iloc[rows]
-        series, said = read_truth(truth, keys, len(groups) == 1, named)
-        outcomes[rows] = _look_up(series, keys)
-        notes += said
-        if simple and (known := rows[~np.isnan(outcomes[rows])]).size:
-            naive[known] = _naive(simple, series, made.keys.iloc[known], made.levels)
+        own = made.take(rows)
+        found = read_truth(truth, own, len(groups) == 1, named, cumulative)
+        outcomes[rows] = found.of(own.keys)
+        notes += found.notes
+        if simple and (known := ~np.isnan(outcomes[rows])).any():
+            naive[rows[known]] = _naive(simple, found, _last_known(own.keys)[known], made.levels)
     naive[np.isnan(made.quantiles)] = np.nan
     return outcomes, made._replace(quantiles=naive), notes
 
@@ -114,22 +135,21 @@ def _baseline_name(name: str | None, models: list[str]) -> str:
     return name
 
 
-def _look_up(series: pd.DataFrame, keys: pd.DataFrame) -> np.ndarray:
-    rows = series.index.get_indexer(keys["target_end_date"])
-    places = series.columns.get_indexer(keys["location"])
-    # What is not found has the position -1, which is the padding.
-    return np.pad(series.to_numpy(float), (0, 1), constant_values=np.nan)[rows, places]
+def _last_known(keys: pd.DataFrame) -> pd.DataFrame:
+    """Where the reference date is itself forecast, as in FluSight, no horizon has seen it."""
+    unseen = (keys["target_end_date"] == keys["reference_date"]).any()
+    return keys.assign(last_known=keys["reference_date"] - pd.Timedelta(days=int(unseen)))
 
 
-def _naive(name: str, series: pd.DataFrame, keys: pd.DataFrame, levels: np.ndarray) -> np.ndarray:
-    """A baseline's quantiles from the truth up to each reference date; NaN where it is short."""
+def _naive(name: str, truth: Truth, keys: pd.DataFrame, levels: np.ndarray) -> np.ndarray:
+    """A baseline's quantiles from the truth up to each `last_known`; NaN where it is short."""
+    series, total, _ = truth
     step, ends = 7 if keys["weekly"].any() else 1, keys["target_end_date"]
     grid = pd.date_range(ends.max(), series.index[0], freq=f"-{step}D")[::-1]
     values, start = series.reindex(grid).to_numpy(), np.datetime64(grid[0].date())
-    total = "cum" in keys["target"].iloc[0].split() or looks_cumulative(values)
     history = clean(Panel(series.columns.to_numpy(), start, step, values[None], {}), [total])
     end, places = grid.get_indexer(ends), series.columns.get_indexer(keys["location"])
-    origin = np.minimum(grid.searchsorted(keys["reference_date"], "right") - 1, end - 1)
+    origin = np.minimum(grid.searchsorted(keys["last_known"], "right") - 1, end - 1)
     able = (origin >= 0) & history.ready[origin.clip(0), places]
     cases = Cases(origin[able], places[able], (end - origin)[able])
     quantiles = np.full((len(keys), len(levels)), np.nan)

@@ -1,7 +1,9 @@
 """Quantile forecasts from a table in the hubverse's layout or the older hubs'."""
 
+import os
 import re
-from pathlib import PurePath
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +28,7 @@ class Submissions(NamedTuple):
     levels: np.ndarray
 
     def take(self, chosen: np.ndarray) -> "Submissions":
-        keys = self.keys[chosen].reset_index(drop=True)
+        keys = self.keys.iloc[chosen].reset_index(drop=True)
         return Submissions(keys, self.quantiles[chosen], self.levels)
 
 
@@ -44,17 +46,28 @@ def bare_target(target: str) -> str:
     return found[2] if found else target
 
 
-def _model_name(table: Table) -> str:
-    """The file's name, without the date that a hub puts in front."""
-    return re.sub(r"^\d{4}-\d\d-\d\d-", "", PurePath(table.name.removesuffix(".gz")).stem)
+def model_names(paths: Sequence[str | os.PathLike]) -> list[str]:
+    """The files' names without a hub's date, and with their folders where names repeat.
+
+    >>> model_names(["runs/a/forecast.csv", "runs/b/forecast.csv", "2021-03-08-team.csv"])
+    ['a/forecast', 'b/forecast', 'team']
+    """
+    files = [Path(os.path.abspath(path)) for path in paths]
+    stems = [re.sub(r"^\d{4}-\d\d-\d\d-", "", Path(f.name.removesuffix(".gz")).stem) for f in files]
+    names = []
+    for i, (file, stem) in enumerate(zip(files, stems, strict=True)):
+        kin = {other for other, own in zip(files, stems, strict=True) if own == stem}
+        if len({other.name for other in kin}) < len(kin):
+            stem = (file.parent.relative_to(os.path.commonpath(list(kin))) / stem).as_posix()
+        copies = files[: i + 1].count(file)
+        names.append(f"{stem} ({copies})" if copies > 1 else stem)
+    return names
 
 
-def read_submissions(tables: list[Table], baseline: Table | None) -> tuple[Submissions, int]:
+def read_submissions(
+    tables: list[Table], names: list[str], baseline: Table | None
+) -> tuple[Submissions, int]:
     """All the tables' forecasts, and how many rows held no quantile."""
-    files, names = [table.name for table in tables], [_model_name(table) for table in tables]
-    for i, file in enumerate(files):
-        if file in files[:i]:  # runs/a/forecast.csv and runs/b/forecast.csv
-            names[i] += f" ({files[: i + 1].count(file)})"
     parts = list(map(_rows, tables, names))
     unused = sum(map(len, tables)) - sum(map(len, parts))
     if baseline is not None:

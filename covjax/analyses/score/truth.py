@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,18 +10,35 @@ import pandas as pd
 from covjax.analyses.forecast.panel import (
     ONLY_LOCATION,
     Columns,
+    holes,
     is_wide,
-    looks_cumulative,
     read_records,
     row_names,
 )
-from covjax.analyses.score.submissions import TARGET_COLUMNS, bare_target, first_of
+from covjax.analyses.forecast.reading import looks_cumulative, omits_zeros, rises_and_falls
+from covjax.analyses.score.submissions import TARGET_COLUMNS, Submissions, bare_target, first_of
 from covjax.data import Table
 from covjax.data.cells import quote
 from covjax.errors import InputError
 
 _TOTAL = re.compile("cum|total", re.IGNORECASE)
 _VALUES = ("observed", "observation", "oracle_value", "truth", "value")
+_FEWEST_RISES = 5
+
+
+class Truth(NamedTuple):
+    """Observations as dates × locations, whether they are running totals, and notes on how."""
+
+    series: pd.DataFrame
+    total: bool
+    notes: list[str]
+
+    def of(self, keys: pd.DataFrame) -> np.ndarray:
+        """Each forecast's outcome, or NaN."""
+        rows = self.series.index.get_indexer(keys["target_end_date"])
+        places = self.series.columns.get_indexer(keys["location"])
+        # What is not found has the position -1, which is the padding.
+        return np.pad(self.series.to_numpy(float), (0, 1), constant_values=np.nan)[rows, places]
 
 
 def require_matchable(table: Table, targets: list[str], named: Columns) -> None:
@@ -34,21 +52,29 @@ def require_matchable(table: Table, targets: list[str], named: Columns) -> None:
 
 
 def read_truth(
-    table: Table, keys: pd.DataFrame, only_target: bool, named: Columns
-) -> tuple[pd.DataFrame, list[str]]:
-    """One target's observations as dates × locations, in its forecasts' terms, and notes on how.
+    table: Table, made: Submissions, only_target: bool, named: Columns, cumulative: bool | None
+) -> Truth:
+    """One target's observations, in the terms of its forecasts, `made`.
 
-    `keys` are its forecasts. `named` holds the columns that the user named, if any.
+    `named` holds the columns that the user named, if any.
     """
-    target = keys["target"].iloc[0]
+    keys, target = made.keys, made.keys["target"].iloc[0]
     own = named.target or _column_for(table, target)
     if (labels := first_of(table, *TARGET_COLUMNS)) and target and (named.target or not own):
         codes, texts = table.levels(labels)
         table = table.take(np.array([bare_target(text) == target for text in texts])[codes])
+        if cumulative is None and "inc" in target.split():
+            cumulative = False  # the rows say so themselves
     if not (len(table) and (only_target or labels or own)):
-        return pd.DataFrame(), []
+        return Truth(pd.DataFrame(), False, [])
     columns = _columns(table, named._replace(target=own or ""), set(keys["location"].unique()))
-    return _as_forecast(_observations(table, columns, keys), columns, target, keys["weekly"].any())
+    series, notes = _observations(table, columns, keys), list[str]()
+    if columns.time and not cumulative and not table.missing(columns.target).any():
+        series, notes = _with_zeros(series)
+    if cumulative is None:
+        cumulative = _is_total(table, series, columns, made)
+    truth = _as_forecast(series, cumulative, keys)
+    return truth._replace(notes=notes + truth.notes)
 
 
 def _column_for(table: Table, target: str) -> str | None:
@@ -124,19 +150,63 @@ def _without_copies(table: Table, columns: Columns) -> Table:
     return table.take(~pd.DataFrame({n: table.levels(n)[0] for n in names}).duplicated().to_numpy())
 
 
-def _as_forecast(
-    truth: pd.DataFrame, columns: Columns, target: str, weekly: bool
-) -> tuple[pd.DataFrame, list[str]]:
+def _is_daily(series: pd.DataFrame) -> bool:
+    return bool(np.any(np.diff(series.index) == np.timedelta64(1, "D")))
+
+
+def _with_zeros(series: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Counts from a list of cases have no row where there was none."""
+    grid = series.asfreq("D" if _is_daily(series) else "7D")
+    absent = holes(grid.notna().to_numpy())
+    if not omits_zeros(grid.to_numpy(), absent) or looks_cumulative(grid.to_numpy()):
+        return series, []
+    note = f"The truth has small counts but no zero, so {absent.sum():,} absent rows count as zero."
+    return series.combine_first(grid.mask(absent, 0)), [note]
+
+
+def _is_total(table: Table, series: pd.DataFrame, columns: Columns, made: Submissions) -> bool:
+    """New counts can rise for weeks too, so the name, the layout or the size must agree."""
+    values, target = series.to_numpy(), made.keys["target"].iloc[0]
+    if "cum" in target.split():
+        rises, falls = rises_and_falls(values)
+        if falls >= max(rises / 2, _FEWEST_RISES):
+            raise InputError(
+                f"{quote(target)} is a running total, but the values in {table.name} often fall. "
+                "Name its totals with --observed; or if these are they, pass --cumulative."
+            )
+        return True
+    if "inc" not in target.split():
+        return looks_cumulative(values)
+    if columns.time is None or _TOTAL.search(columns.target):
+        return looks_cumulative(values, 1)
+    if not looks_cumulative(values, _FEWEST_RISES):
+        return False
+    as_new, as_total = (_misfit(_as_forecast(series, t, made.keys), made) for t in (False, True))
+    if min(as_new, as_total) < np.log(3) and abs(as_new - as_total) > np.log(1.5):
+        return as_total < as_new
+    if looks_cumulative(values) and np.isfinite(min(as_new, as_total)):
+        raise InputError(
+            f"{quote(columns.target)} in {table.name} all but never falls. If it is a running "
+            "total, pass --cumulative; if it holds new counts, --no-cumulative."
+        )
+    return False
+
+
+def _misfit(truth: Truth, made: Submissions) -> float:
+    """The median log ratio of the forecasts to the truth, as a distance; infinite without any."""
+    outcomes, middles = truth.of(made.keys), np.nanmedian(made.quantiles, axis=1)
+    ratios = np.log1p(np.abs(middles)) - np.log1p(np.abs(outcomes))
+    return np.inf if np.isnan(ratios).all() else abs(float(np.nanmedian(ratios)))
+
+
+def _as_forecast(series: pd.DataFrame, total: bool, keys: pd.DataFrame) -> Truth:
     """Turn totals into new counts, and days into weeks, where the forecasts are of those."""
-    daily = np.any(np.diff(truth.index) == np.timedelta64(1, "D"))
-    words, rising = target.split(), looks_cumulative(truth.to_numpy())
-    if "cum" in words or (rising and "inc" not in words):
-        return truth, []
-    # New counts can rise for weeks too, so a total must also be in JHU's layout or be named one.
-    if rising and (columns.time is None or _TOTAL.search(columns.target)):
-        before = truth.shift(7 if weekly else 1, freq="D").reindex(truth.index)
-        return truth - before, [f"The truth is a running total, so {target} is its rise."]
-    if weekly and daily:
-        sums = truth.asfreq("D").rolling(7).sum()
-        return sums, ["The truth is daily and the forecasts weekly, so it is summed over 7 days."]
-    return truth, []
+    target, weekly = keys["target"].iloc[0], keys["weekly"].any()
+    if total and "inc" in target.split():
+        before = series.shift(7 if weekly else 1, freq="D").reindex(series.index)
+        note = f"The truth is read as a running total, so {target} is its rise."
+        return Truth(series - before, False, [note])
+    if weekly and not total and _is_daily(series):
+        note = "The truth is daily and the forecasts weekly, so it is summed over 7 days."
+        return Truth(series.asfreq("D").rolling(7).sum(), False, [note])
+    return Truth(series, total, [])
