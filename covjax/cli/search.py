@@ -29,7 +29,7 @@ def search(
     ] = None,
     cv: Annotated[
         Literal["shuffled", "forward", "group"] | None,
-        typer.Option(help="The folds; by default forward with --time, group with --group."),
+        typer.Option(help="The folds; by default forward with --time, else group if ids repeat."),
     ] = None,
     folds: Annotated[int, typer.Option(help="How many folds.")] = 5,
     holdout: Annotated[

@@ -9,7 +9,7 @@ from sklearn.linear_model import Lasso, LinearRegression
 
 import covjax
 from covjax import InputError
-from covjax.analyses.search import recipes, validation
+from covjax.analyses.search import convex, recipes
 from covjax.analyses.search.metrics import best_constant, error
 
 RNG = np.random.default_rng(0)
@@ -112,13 +112,31 @@ def test_a_diverged_candidate_is_reported_and_never_wins():
         covjax.search(TABLE, "y", grid={"mlp": wild | {"learning_rate_init": 1e20}}, holdout=0)
 
 
+@pytest.mark.parametrize("column", ["patient_id", "Subject", "SampleID"])
+def test_ids_that_repeat_stay_in_one_fold(column):
+    table = TABLE.assign(**{column: [f"p{i // 8}" for i in range(120)]}, visit_id=[*range(8)] * 15)
+    found = covjax.search(table, "y", grid=LINE)
+    assert found.rows["fold"].groupby(table[column]).nunique().max() == 1
+    assert column in found.notes[0] and column not in found.model.encoding.columns
+    assert covjax.search(table, "y", grid=LINE, cv="shuffled").cv == "shuffled"
+    table.loc[:19, column] = None
+    found = covjax.search(table, "y", features=["a"], grid=LINE)
+    assert (len(found.rows), found.cv) == (120, "group")
+    assert found.rows["fold"][:20].nunique() > 3
+
+
+def test_categories_and_ids_that_never_repeat_leave_the_folds_shuffled():
+    assert covjax.search(PANEL.assign(id=range(120)), "y", grid=LINE).cv == "shuffled"
+
+
 def test_a_winner_that_diverges_when_refitted_gives_way(monkeypatch):
-    fit = validation.fit_convex
+    fit = convex.fit_convex
 
     def failing(candidate, fold):
-        return fit(candidate, fold) | ({"intercept": np.nan} if candidate.model == "linear" else {})
+        refitted = candidate.model == "linear" and not len(fold.test)
+        return fit(candidate, fold) | ({"intercept": np.nan} if refitted else {})
 
-    monkeypatch.setattr(validation, "fit_convex", failing)
+    monkeypatch.setattr(convex, "fit_convex", failing)
     found = covjax.search(TABLE, "y", grid={"lasso": {}, **LINE})
     assert (found.model.family, list(found.results["status"])) == ("lasso", ["ok", "diverged"])
 

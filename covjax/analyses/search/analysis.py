@@ -49,7 +49,8 @@ def search(
         grid: "compact", "paper", a TOML file, or a dictionary laid out like one.
         models: the families to keep from the grid.
         module: your own Flax module, which joins the grid as the family "module".
-        cv: "shuffled", "forward" or "group"; by default forward with `time`, group with `group`.
+        cv: "shuffled", "forward" or "group"; by default forward with `time`, and group with
+            `group` or a column of ids that repeat.
         metric: "mape" (a fraction), "mae" or "rmse"; by default MAPE if all targets are positive.
 
     >>> days = pd.DataFrame({"dose": np.arange(50.0), "level": 3 + 2 * np.arange(50.0)})

@@ -1,10 +1,10 @@
 """Candidates that are not networks, as jobs for the runner."""
 
-import contextlib
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import safetensors.numpy
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -46,16 +46,31 @@ def convex_errors(
         size = max(1, _JOB_SIZE // len(fold.train))
         parts = [candidates[first : first + size] for first in range(0, len(candidates), size)]
         jobs += [Job(_errors, fold, (part, metric), len(part) * len(fold.train)) for part in parts]
-    with quietly(), threadpool_limits(1):  # the runner has a thread on each core already
-        errors = np.concatenate([errors for (errors,) in runner.map(jobs, label)])
-    return errors.reshape(len(folds), len(candidates)).T
+    return np.concatenate(_run(jobs, runner, label)).reshape(len(folds), len(candidates)).T
 
 
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """A fit that fails is reported among the results, not by a warning."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        yield
+def convex_weights(
+    pairs: Sequence[tuple[Candidate, Fold]], runner: Runner, label: str
+) -> list[Weights]:
+    """Each candidate's weights on the training rows of its fold."""
+    jobs = [Job(_weights, fold, candidate, len(fold.train)) for candidate, fold in pairs]
+    found = (safetensors.numpy.load(packed.tobytes()) for packed in _run(jobs, runner, label))
+    return [dict(sorted(weights.items())) for weights in found]
+
+
+def _run(jobs: Sequence[Job], runner: Runner, label: str) -> list[np.ndarray]:
+    # A fit that fails is reported among the results, and the runner has a thread on each core.
+    with (
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        threadpool_limits(1),
+    ):
+        return [result for (result,) in runner.map(jobs, label)]
+
+
+def _weights(_: Worker, fold: Fold, candidate: Candidate) -> list[np.ndarray]:
+    """As bytes, because a job's arrays have no names."""
+    weights = {name: np.asarray(w, order="C") for name, w in fit_convex(candidate, fold).items()}
+    return [np.frombuffer(safetensors.numpy.save(weights), np.uint8)]
 
 
 def _errors(worker: Worker, fold: Fold, chunk: tuple[Sequence[Candidate], str]) -> list[np.ndarray]:

@@ -5,11 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covjax.analyses.roles import names_ids, names_individuals, names_places, target_values
 from covjax.analyses.search.folds import UNITS
 from covjax.analyses.search.metrics import METRICS
 from covjax.data import Encoding, Table, choose_features
 from covjax.data.cells import quote
 from covjax.errors import InputError
+
+# Enough for five folds and a held-out part.
+_FEWEST_IDS = 6
+# Fewer places are a category to learn from.
+_FEWEST_PLACES = 51
 
 
 class Problem(NamedTuple):
@@ -44,23 +50,49 @@ def read_problem(
     metric: str | None,
 ) -> Problem:
     target, notes = table.column(target), list[str]()
+    found = None if cv or time or group else _repeated_id(table, target, features, notes)
+    named, group = group, group or found
     cv, time = _scheme(table, cv, time, group, notes)
     columns = _features(table, target, features, time, group, notes)
     needed = [target, *columns, *([time] if time and cv == "forward" else [])]
-    table, missing = table.complete(needed, [group] if group and cv != "shuffled" else [])
+    table, missing = table.complete(needed, [named] if named and cv != "shuffled" else [])
     encoding = Encoding.fit(table, columns)
-    inputs, targets = encoding.encode(table), table.numbers(target)
+    inputs, targets = encoding.encode(table), target_values(table, target)
     if np.ptp(targets) == 0:
         raise InputError(f"{table.name}: {quote(target)} never varies. Choose another --target.")
     metric = _metric(table, target, targets, metric, notes)
     groups = table.levels(group)[0] if group else None
     order = np.lexsort([targets, *inputs.T])
+    if found and groups is not None:  # a row without an id is a group of its own
+        own = np.where(table.missing(found), len(order) + np.argsort(order), groups)
+        groups = np.unique(own, return_inverse=True)[1]
     if cv == "forward":
         units = np.unique(table.times(time) if time else table.rows, return_inverse=True)[1][order]
     else:
         units = groups[order] if groups is not None and cv == "group" else np.arange(len(order))
     arrays = inputs[order], targets[order], units, None if groups is None else groups[order]
     return Problem(table.take(order), target, encoding, *arrays, cv, metric, missing, notes)
+
+
+def _repeated_id(
+    table: Table, target: str, features: Sequence[str] | None, notes: list[str]
+) -> str | None:
+    """The ids whose rows belong in one fold, or a model could score by recognising them."""
+    asked = [features] if isinstance(features, str) else features or []
+    taken, ranks = {target, *map(table.column, asked)}, {}
+    for name in table.columns:
+        if name not in taken and (names_ids(name) or names_places(name)):
+            known = table.take(~table.missing(name))
+            count = len(known.levels(name)[1])
+            if (_FEWEST_IDS if names_ids(name) else _FEWEST_PLACES) <= count < len(known):
+                ranks[name] = names_individuals(name), count, name
+    found = max(ranks, key=ranks.__getitem__, default=None)
+    if found:
+        notes.append(
+            f"Rows repeat for each {found}, so each one's rows stay in one fold. --group names "
+            "another column, and --cv shuffled turns this off."
+        )
+    return found
 
 
 def _scheme(

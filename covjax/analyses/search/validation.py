@@ -9,7 +9,7 @@ import flax.linen as nn
 import numpy as np
 import pandas as pd
 
-from covjax.analyses.search.convex import convex_errors, fit_convex, predict_convex, quietly
+from covjax.analyses.search.convex import convex_errors, convex_weights, predict_convex
 from covjax.analyses.search.families import Candidate
 from covjax.analyses.search.folds import Fold
 from covjax.analyses.search.grids import Grid
@@ -113,11 +113,9 @@ class Validator:
         folds = [fold._replace(test=fold.test[:0]) for fold in folds]
         pairs = [(one, k) for k, one in enumerate(chosen) if one.is_network]
         networks = iter(self._trainer(folds).weights(pairs, "Refitting") if pairs else [])
-        with quietly():
-            return [
-                next(networks) if one.is_network else _if_finite(fit_convex(one, fold))
-                for one, fold in zip(chosen, folds, strict=True)
-            ]
+        others = [pair for pair in zip(chosen, folds, strict=True) if not pair[0].is_network]
+        convex = iter(convex_weights(others, self.runner, "Refitting") if others else [])
+        return [next(networks) if one.is_network else _if_finite(next(convex)) for one in chosen]
 
     def _trainer(self, folds: Sequence[Fold]) -> Trainer:
         return Trainer(folds, self.module, self.seed, self.runner)
