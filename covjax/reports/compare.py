@@ -195,6 +195,11 @@ def _notes(found: Comparison) -> list[str]:
             "Taken to derive from the outcome, and so kept out of the effect: "
             f"{', '.join(prepared.derived)}."
         )
+    if prepared.cluster:
+        notes.append(
+            f"Each {prepared.cluster} lies within one group, so the interval allows for what its "
+            "units share. --block names another column."
+        )
     if prepared.unused:
         reasons = "; ".join(f"{name} ({why})" for name, why in prepared.unused.items())
         notes.append(f"Not used as features: {reasons}.")

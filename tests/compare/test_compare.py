@@ -130,6 +130,34 @@ def test_a_table_that_cannot_answer_says_why(change, options, message):
         effect(change(panel()), **options)
 
 
+def hospitals(seed, count=12):
+    rng, hospital = np.random.default_rng(seed), np.arange(count).repeat(10)
+    age, noise = rng.normal(size=(2, len(hospital)))
+    y = rng.normal(size=count)[hospital] + noise
+    return pd.DataFrame({"hospital": hospital, "arm": hospital % 2, "age": age, "y": y})
+
+
+def test_clusters_that_fix_the_group_raise_no_false_alarms():
+    assert sum(effect(hospitals(seed), features=["age"]).p < 0.05 for seed in range(12)) <= 2
+
+
+def test_clusters_are_found_by_name_or_as_text_and_only_within_groups():
+    def cluster(table, **options):
+        return covjax.compare(table, "y", "arm", networks=False, **options).prepared.cluster
+
+    table = hospitals(0)
+    assert cluster(table.assign(hospital="H" + table["hospital"].astype(str))) == "hospital"
+    assert cluster(pd.concat([table, table]).rename_axis("who"), unit="who") == "hospital"
+    assert cluster(table.assign(arm=table.index % 2)) is None
+    assert cluster(table.rename(columns={"hospital": "dose"}), features=["age"]) is None
+
+
+@pytest.mark.parametrize("words", [("no", "yes"), ("False", "True"), ("N", "Y")])
+def test_a_target_of_answers_counts_as_ones_and_zeros(words):
+    table = cross_section(60).assign(y=lambda t: (t["y"] > 0.5).astype(int))
+    assert effect(table.assign(y=np.take(words, table["y"]))).estimate == effect(table).estimate
+
+
 def test_folds_deal_out_each_group_evenly():
     groups = np.repeat([0, 1], [52, 8])
     counts = pd.crosstab(groups, assign_folds(groups, seed=3)).to_numpy()

@@ -97,6 +97,7 @@ class Comparison:
             },
             "target": self.target,
             "over": self.over,
+            "cluster": prepared.cluster,
             "derived_features": prepared.derived,
             "effect": self.verdict.summary(),
             "held_out_mae": self.networks.held_out_mae if self.networks else None,
@@ -135,7 +136,8 @@ def compare(
         unit, time: a unit's rows count as one unit, and are held out together.
         over: for a panel, whether the effect is that at the last time, or of the mean over time.
         coords: longitude and latitude, to allow for spatial correlation.
-        block: a column such as the state, for placebos made of whole blocks.
+        block: a column such as the state, for placebos made of whole blocks. By default, and
+            without `coords`, labels such as hospitals that each lie within one group.
         log: compare natural logarithms, so that the effect stands for a ratio.
         linear: allow the covariates a linear influence only, as a cross-check.
         networks: also train a network for each group and a joint one.
@@ -194,8 +196,8 @@ def _verdict(prepared: Prepared, roles: Roles, over: str, linear: bool, seed: in
     if roles.coords:
         points = np.column_stack([table.numbers(name) for name in roles.coords])
         coordinates = sample.unit_means(points)[units]
-    if roles.block:
-        blocks = per_unit(table, roles.block, table.keys(roles.block), sample.units)[units]
+    if block := roles.block or prepared.cluster:
+        blocks = per_unit(table, block, table.keys(block), sample.units)[units]
     return group_effect(
         values[:, 0],
         sample.groups[units] == 1,

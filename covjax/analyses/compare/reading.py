@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.compare.sample import Sample
+from covjax.analyses.roles import names_ids, names_places, target_values
 from covjax.data import Encoding, Table, choose_features
 from covjax.data.cells import fold, quote
 from covjax.errors import InputError
+from covjax.statistics.effect import MIN_BLOCKS
 
 _ONSET = re.compile(r"first[ _.-]?day|onset([ _.-]?day)?", re.IGNORECASE)
 _UNIT = re.compile(r"id$|^id|patient|subject|person|participant|unit|district", re.IGNORECASE)
@@ -44,6 +46,7 @@ class Prepared:
         missing: by column, the rows left out for lack of its value.
         other_groups: the rows left out for being in neither group.
         zeros: the targets that were zero, under a logarithm.
+        cluster: the column that serves as the block unasked, since it fixes the group.
     """
 
     sample: Sample
@@ -55,6 +58,7 @@ class Prepared:
     missing: dict[str, int]
     other_groups: int
     zeros: int
+    cluster: str | None
 
 
 def prepare(table: Table, roles: Roles) -> Prepared:
@@ -67,6 +71,8 @@ def prepare(table: Table, roles: Roles) -> Prepared:
     keys = [name for name in (roles.unit, roles.block) if name]
     values = [name for name in (roles.target, roles.group, roles.time) if name]
     values += roles.coords or []
+    cluster = None if roles.block or roles.coords else _cluster(table, roles, [*keys, *values])
+    named, keys = keys, [*keys, *filter(None, [cluster])]
     derived, _ = choose_features(table, roles.derived, [*keys, *values])
     features, unused = choose_features(table, roles.features, [*keys, *values])
     features = list(dict.fromkeys([*features, *derived]))
@@ -80,7 +86,7 @@ def prepare(table: Table, roles: Roles) -> Prepared:
     encoding = Encoding.fit(table, features)
     sample, table, zeros = _sample(table, roles, encoding, groups, names)
     if not roles.unit:
-        taken = set(map(table.column, [*keys, *values, *features]))
+        taken = set(map(table.column, [*named, *values, *features]))
         others = [name for name in table.columns if name not in taken]
         _refuse_repeated_units(table, sample, others, placed=bool(roles.coords))
     derived += [name for name in features if name not in derived and _ONSET.fullmatch(name)]
@@ -88,7 +94,7 @@ def prepare(table: Table, roles: Roles) -> Prepared:
         derived += _running_totals(table, sample, [n for n in features if n not in derived])
     covariates = [name for name in features if name not in derived]
     return Prepared(
-        sample, table, encoding, covariates, derived, unused, missing, other_groups, zeros
+        sample, table, encoding, covariates, derived, unused, missing, other_groups, zeros, cluster
     )
 
 
@@ -145,11 +151,39 @@ def _groups(table: Table, roles: Roles) -> tuple[np.ndarray, tuple[str, str]]:
     return groups, (names[chosen[0]], names[chosen[1]])
 
 
+def _cluster(table: Table, roles: Roles, taken: list[str]) -> str | None:
+    """Labels, such as hospitals, of which each group has several of its own.
+
+    What their units share would pass for an effect of the group.
+    """
+    asked = [roles.features] if isinstance(roles.features, str) else roles.features or []
+    used = set(map(table.column, [*taken, *asked, *roles.derived]))
+    table = table.complete([roles.target, roles.group])[0]
+    groups = _groups(table, roles)[0]
+    table, groups, ranks = table.take(groups >= 0), groups[groups >= 0], {}
+    units = table.levels(roles.unit)[0] if roles.unit else np.arange(len(table))
+    for name in table.columns:
+        named = names_places(name) or names_ids(name)
+        if name in used or not (named or table.kind(name) == "text"):
+            continue
+        known = ~table.missing(name)
+        rows = pd.DataFrame({"label": table.levels(name)[0], "group": groups, "unit": units})[known]
+        pairs, members = rows.drop_duplicates(["label", "group"]), rows["unit"].nunique()
+        nested = pairs["label"].is_unique and len(rows.drop_duplicates()) == members
+        several = np.bincount(pairs["group"], minlength=2).min() >= MIN_BLOCKS / 2
+        if known.mean() > 0.9 and nested and several and len(pairs) <= members / 1.5:
+            ranks[name] = not named, len(pairs), name
+    return min(ranks, key=ranks.__getitem__, default=None)
+
+
 def _sample(
     table: Table, roles: Roles, encoding: Encoding, groups: np.ndarray, names: tuple[str, str]
 ) -> tuple[Sample, Table, int]:
     """Sort the rows by their content, so that their order in the file changes nothing."""
-    inputs, targets = network_inputs(table, encoding, roles.time), table.numbers(roles.target)
+    inputs, targets = (
+        network_inputs(table, encoding, roles.time),
+        target_values(table, roles.target),
+    )
     if np.ptp(targets) == 0:
         raise InputError(
             f"The target {quote(table.column(roles.target))} is constant ({targets[0]:g} in every "
