@@ -9,7 +9,8 @@ from covjax.analyses.branches import counting
 from covjax.analyses.branches.crossings import readings
 from covjax.analyses.branches.experts import collapsed
 from covjax.analyses.branches.mixtures import assign, line_between, posterior
-from covjax.analyses.branches.sample import Sample, measure, unrounded, without_copies
+from covjax.analyses.branches.rounding import heap_step, rate_step, unrounded
+from covjax.analyses.branches.sample import Sample, measure, without_copies
 from covjax.analyses.branches.starts import divide
 from covjax.analyses.branches.valleys import neighbours_branch, valley_scores
 from covjax.models.experts import Mixture, unit_log_density
@@ -148,6 +149,30 @@ def test_counts_are_spread_out_but_an_exact_branch_is_not():
     assert stats.kstest(spread, stats.uniform(-0.5, 3).cdf).pvalue > 0.05
     exact = unrounded(sample(np.r_[np.zeros(300), rng.uniform(5, 6, 300)]), rng).targets
     assert np.abs(exact[:300]).max() < 0.05
+
+
+def ladder(y):
+    distinct = np.unique(y, return_counts=True)
+    return max(heap_step(*distinct), rate_step(*distinct))
+
+
+def test_heaps_and_rates_of_small_counts_show_their_step():
+    rng = np.random.default_rng(0)
+    pressure, people = rng.normal(125, 15, 2000), rng.uniform(9e4, 1.1e5, 2000)
+    for grids in [10, 10, 10, 2, 2], [10, 5, 1], [10, 1e-6]:
+        grid = rng.choice(grids, 2000)
+        assert ladder(((pressure / grid).round() * grid).round(6)) == pytest.approx(10)
+    for mean in 0.4, 1.5, 4:
+        assert ladder(rng.poisson(mean, 2000) / people * 1e5) == pytest.approx(1, rel=0.05)
+
+
+def test_narrow_branches_and_plain_counts_show_no_step():
+    rng = np.random.default_rng(0)
+    level, noise = 10.0 * rng.integers(4, size=2000), rng.normal(0, 0.5, 2000)
+    exact_zero = np.where(level > 10, 10 + noise, 0)
+    for y in level + noise, (level + noise).round(), exact_zero, rng.poisson(2, 2000):
+        assert ladder(y) == 0
+    assert not any(ladder(y.round(1)) for y in rng.normal(size=(100, 1000)))
 
 
 def test_copies_go_but_chance_repeats_stay():

@@ -72,8 +72,10 @@ def test_a_branch_without_noise_stays_finite():
         lambda x, rng: rng.lognormal(size=ROWS),
         lambda x, rng: rng.standard_t(1.5, ROWS) * np.exp(x),
         lambda x, rng: rng.poisson(1, ROWS) - x,
+        lambda x, rng: rng.poisson(1.5, ROWS) / rng.uniform(0.9, 1.1, ROWS) - x,
+        lambda x, rng: np.array([*map(round, rng.normal(size=ROWS), [0, 0, 0, 1] * 100)]) - x,
     ],
-    ids=["skewed", "heavy and uneven", "counts"],
+    ids=["skewed", "heavy and uneven", "counts", "rates", "heaps"],
 )
 def test_awkward_noise_is_one_branch(noise):
     rng = np.random.default_rng(0)

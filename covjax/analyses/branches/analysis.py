@@ -11,15 +11,16 @@ from covjax.analyses.branches.candidate import Candidate, examine, read_groups
 from covjax.analyses.branches.counting import Count
 from covjax.analyses.branches.mixtures import posterior
 from covjax.analyses.branches.model import BranchModel, encode, unit_numbers
+from covjax.analyses.branches.rounding import unrounded
 from covjax.analyses.branches.sample import (
     Sample,
     measure,
     shuffled,
     standardise,
-    unrounded,
     without_copies,
 )
 from covjax.analyses.branches.search import Method, find
+from covjax.analyses.roles import target_values
 from covjax.data import Encoding, Table, TableLike, as_table, choose_features
 from covjax.errors import InputError
 from covjax.execution import Runner
@@ -115,7 +116,11 @@ def branches(
     features, ignored = choose_features(whole, features, [*roles, *places])
     used, missing = whole.complete([target, *features], [unit] if unit else [])
     encoding = Encoding.fit(used, features)
-    inputs, targets, units = encode(encoding, used), used.numbers(target), unit_numbers(used, unit)
+    inputs, targets, units = (
+        encode(encoding, used),
+        target_values(used, target),
+        unit_numbers(used, unit),
+    )
     _check_data(targets, units, target, unit)
     groups = read_groups(used, candidate, unit, coords, block) if candidate else None
 
@@ -123,7 +128,8 @@ def branches(
     scaled = standardise(np.column_stack([inputs, targets]), centre, spread)
     sample = Sample.of(scaled[:, :-1], scaled[:, -1], units)
     sample = sample if unit else without_copies(sample, MIN_UNITS)
-    count, networks, experts = _fit(sample, method, max_branches, seed, runner or Runner())
+    runner = runner or Runner()
+    count, networks, experts = _fit(sample, method, max_branches, seed, runner)
     model = BranchModel(encoding, target, unit, centre, spread, networks, experts)
 
     assignments = _assignments(model, whole, used)
@@ -132,7 +138,7 @@ def branches(
     if groups:
         chances = assigned.filter(regex=r"^probability_").to_numpy()[groups.rows]
         means = pd.DataFrame(inputs).groupby(units).transform("mean").to_numpy()
-        tested = examine(groups, chances, means[groups.rows], seed)
+        tested = examine(groups, chances, means[groups.rows], seed, runner)
     return Branches(
         **count._asdict(),
         assignments=assignments,

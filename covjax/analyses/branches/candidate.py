@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from covjax.analyses.branches.model import unit_numbers
 from covjax.data import Encoding, Table
 from covjax.data.cells import fold
 from covjax.errors import InputError
+from covjax.execution import Job, Runner, Worker
 from covjax.statistics import estimate_effect
 
 LEVEL = 0.05
@@ -109,12 +111,14 @@ def _thirds(values: np.ndarray) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, ["low", "middle", "high"]).remove_unused_categories()
 
 
-def examine(groups: Groups, chances: np.ndarray, inputs: np.ndarray, seed: int) -> Candidate:
+def examine(
+    groups: Groups, chances: np.ndarray, inputs: np.ndarray, seed: int, runner: Runner | None = None
+) -> Candidate:
     """`chances` and `inputs` have a row for each of the groups' units."""
     if chances.shape[1] == 1:
         return Candidate(groups.column, "There is only one branch, so there is nothing to explain.")
     try:
-        effects = _effects(groups, chances, inputs, seed)
+        effects = _effects(groups, chances, inputs, seed, runner or Runner())
     except InputError as error:
         return Candidate(groups.column, str(error))
     counts = pd.crosstab(groups.levels, chances.argmax(axis=1), colnames=["branch"])
@@ -129,27 +133,55 @@ def examine(groups: Groups, chances: np.ndarray, inputs: np.ndarray, seed: int) 
     )
 
 
-def _effects(groups: Groups, chances: np.ndarray, inputs: np.ndarray, seed: int) -> pd.DataFrame:
+def _effects(
+    groups: Groups, chances: np.ndarray, inputs: np.ndarray, seed: int, runner: Runner
+) -> pd.DataFrame:
     """Each level against the rest, in each branch. Of two, the second says all."""
     units = np.random.default_rng(seed).permutation(len(chances))[:_MOST_UNITS]
     sizes = pd.Series(groups.levels[units]).value_counts()
     levels = sizes.index[1:] if len(sizes) == 2 else sizes.index[:_MOST_LEVELS]
-    rows, refusal = [], None
-    for level in levels:
-        for branch in range(chances.shape[1] == 2, chances.shape[1]):
-            try:
-                effect = estimate_effect(
-                    chances[units, branch],
-                    groups.levels[units] == level,
-                    inputs[units],
-                    coordinates=None if groups.coordinates is None else groups.coordinates[units],
-                    blocks=None if groups.blocks is None else groups.blocks[units],
-                    seed=seed,
-                    group_names=("the rest", level),
-                )
-                rows.append((level, branch, effect.estimate, effect.low, effect.high, effect.p))
-            except InputError as error:  # such as a level that is too small
-                refusal = refusal or error
-    if refusal and not rows:
-        raise refusal
+    coordinates = None if groups.coordinates is None else groups.coordinates[units]
+    blocks = None if groups.blocks is None else groups.blocks[units]
+    shared = _Shared(chances[units], inputs[units], coordinates, blocks, seed)
+    branches = range(chances.shape[1] == 2, chances.shape[1])
+    tests = [_Test(level, b, groups.levels[units] == level) for level in levels for b in branches]
+    with threadpool_limits(1):  # the runner has a thread on each core already
+        found = runner.map([Job(_unless_refused, shared, test) for test in tests], "The candidate")
+    rows = [(*test[:2], *one[0]) for test, one in zip(tests, found, strict=True) if one]
+    if not rows:
+        _effect(shared, tests[0])  # raises the reason
     return pd.DataFrame(rows, columns=["level", "branch", "estimate", "low", "high", "p"])
+
+
+class _Shared(NamedTuple):
+    chances: np.ndarray
+    inputs: np.ndarray
+    coordinates: np.ndarray | None
+    blocks: np.ndarray | None
+    seed: int
+
+
+class _Test(NamedTuple):
+    level: str
+    branch: int
+    members: np.ndarray
+
+
+def _effect(shared: _Shared, test: _Test) -> np.ndarray:
+    effect = estimate_effect(
+        shared.chances[:, test.branch],
+        test.members,
+        shared.inputs,
+        coordinates=shared.coordinates,
+        blocks=shared.blocks,
+        seed=shared.seed,
+        group_names=("the rest", test.level),
+    )
+    return np.array([effect.estimate, effect.low, effect.high, effect.p])
+
+
+def _unless_refused(_: Worker, shared: _Shared, test: _Test) -> list[np.ndarray]:
+    try:
+        return [_effect(shared, test)]
+    except InputError:  # such as a level that is too small
+        return []

@@ -88,14 +88,3 @@ def shuffled(sample: Sample, rng: np.random.Generator) -> Sample:
     inputs, targets, units = (field[order] for field in sample)
     first = np.unique(units, return_index=True)[1]
     return Sample.of(inputs, targets, rng.permutation(len(units))[first][units])
-
-
-def unrounded(sample: Sample, rng: np.random.Generator) -> Sample:
-    """Spread each target over the step to its neighbours, or every count would be a mode."""
-    values, which = np.unique(sample.targets, return_inverse=True)
-    gaps = np.pad(np.diff(values), 2, constant_values=np.inf)
-    nearest = np.minimum(gaps[:-1], gaps[1:])
-    # A value far from a dense run of others, such as an exact zero, is no step of a ladder.
-    steps = np.minimum(nearest[1:-1], 2 * np.minimum(nearest[:-2], nearest[2:]))
-    shifts = steps[which] * rng.uniform(-0.5, 0.5, len(which))
-    return sample._replace(targets=sample.targets + shifts)
