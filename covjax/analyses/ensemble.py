@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covjax.execution import Runner, fit_many, predict_many
+from covjax.solvers.scaling import moments
 from covjax.training import Fit, Recipe, Status, Variant
 
 _KNOTS = 8
@@ -48,7 +49,8 @@ class Ensemble:
     """Fits of (rows, inputs) to (rows, outputs), with the float64 steps around them.
 
     Columns are brought near zero before they become float32, which would blur large counts.
-    Each fit's own scalers undo that step exactly, so it tells no fit about rows it has not seen.
+    Each fit's own scalers undo that step, so it tells no fit about rows it has not seen. Only a
+    column that is constant in a fit's rows, and so has no size there, keeps the whole table's.
 
     Attributes:
         input_units, target_units: each column's origin and size, as (2, columns).
@@ -105,7 +107,7 @@ def mean_of_healthy(values: np.ndarray) -> np.ndarray:
 def _units(values: np.ndarray, wanted: bool) -> np.ndarray:
     if not wanted:
         return np.array([np.zeros(values.shape[1]), np.ones(values.shape[1])])
-    return np.array([values.mean(0), np.where(np.ptp(values, axis=0) > 0, values.std(0), 1)])
+    return np.array(moments(values))
 
 
 def _to_units(values: np.ndarray, units: np.ndarray) -> np.ndarray:

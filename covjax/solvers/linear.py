@@ -8,11 +8,10 @@ never penalised. `positive` keeps every coefficient at zero or above.
 import numpy as np
 from scipy import optimize, special
 
+from covjax.solvers.logistic import logistic_regression
 from covjax.solvers.scaling import moments
 
 Weights = dict[str, np.ndarray]
-
-_NEWTON_STEPS = 100
 
 
 def fit_linear(
@@ -61,7 +60,10 @@ def fit_logistic(
     design, center, scale, units = _design(inputs, fit_intercept, normalize)
     low, span = targets.min(), np.ptp(targets)
     shares = (targets - low) / (span or 1)
-    solution = _newton(design, shares, 1 / (C * units**2), fit_intercept, positive)
+    design = np.column_stack([design, np.full(len(design), float(fit_intercept))])
+    ridge = np.append(1 / (C * units**2), 0)
+    bounded = np.arange(len(ridge)) < len(units) if positive else None
+    solution = logistic_regression(design, shares, 1 - shares, ridge, bounded)
     line = _in_own_units(solution[:-1], solution[-1], center, scale)
     return line | {"low": np.asarray(low), "span": np.asarray(span)}
 
@@ -115,48 +117,3 @@ def _lasso(
     last = np.append(np.zeros(len(design)), 1.0)
     found = _least_squares(np.vstack([columns, excess]), last, positive=True)
     return signs @ found.reshape(len(signs), -1) * length / (1 - excess @ found)
-
-
-def _newton(
-    design: np.ndarray, shares: np.ndarray, ridge: np.ndarray, fit_intercept: bool, positive: bool
-) -> np.ndarray:
-    """The slopes and then the intercept, by reweighted least squares with step halving."""
-
-    def logits(point: np.ndarray) -> np.ndarray:
-        return design @ point[:-1] + point[-1]
-
-    def loss(point: np.ndarray) -> float:
-        z = logits(point)
-        return np.sum(np.logaddexp(0, z) - shares * z) + ridge @ point[:-1] ** 2 / 2
-
-    point = np.zeros(design.shape[1] + 1)
-    current = loss(point)
-    for _ in range(_NEWTON_STEPS):
-        step = _reweighted(design, logits(point), shares, ridge, fit_intercept, positive) - point
-        while (lower := loss(point + step)) > current:
-            step /= 2
-        point, gain, current = point + step, current - lower, lower
-        if not gain > 1e-10 * len(shares):
-            break
-    return point
-
-
-def _reweighted(
-    design: np.ndarray,
-    logits: np.ndarray,
-    shares: np.ndarray,
-    ridge: np.ndarray,
-    fit_intercept: bool,
-    positive: bool,
-) -> np.ndarray:
-    """The minimum of the loss's quadratic approximation at `logits`."""
-    fitted = special.expit(logits)
-    variances = np.maximum(fitted * (1 - fitted), 1e-10)
-    table = np.column_stack([design, logits + (shares - fitted) / variances])
-    means = variances @ table / variances.sum() * fit_intercept
-    table = np.sqrt(variances)[:, None] * (table - means)
-    rows = np.vstack([table[:, :-1], np.diag(np.sqrt(ridge))])
-    lengths = np.linalg.norm(rows, axis=0)  # tiny units make a ridge that dwarfs other columns
-    working = np.append(table[:, -1], np.zeros(len(ridge)))
-    slopes = _least_squares(rows / lengths, working, positive) / lengths
-    return np.append(slopes, means[-1] - means[:-1] @ slopes)

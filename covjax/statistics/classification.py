@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import expit, logit
 
 _Z = 1.959963984540054
-_NEWTON_STEPS = 100
 
 
 class Outcomes(NamedTuple):
@@ -128,24 +127,3 @@ def sensitivity_specificity(
     cuts = np.searchsorted(scores[order], thresholds)
     missed, cleared = (np.append(0, counts[order].cumsum()) for counts in outcomes)
     return 1 - missed[cuts] / missed[-1], cleared[cuts] / cleared[-1]
-
-
-def logistic_regression(design: np.ndarray, outcomes: Outcomes, ridge: np.ndarray) -> np.ndarray:
-    """The weights w that minimise the summed log loss plus Σ ridge · w² / 2, by Newton's method."""
-    weights, people = np.zeros(design.shape[1]), outcomes.people
-
-    def loss(weights: np.ndarray) -> float:
-        odds = design @ weights
-        return people @ np.logaddexp(0, odds) - outcomes.positives @ odds + ridge @ weights**2 / 2
-
-    for _ in range(_NEWTON_STEPS):
-        risks = expit(design @ weights)
-        gradient = design.T @ (people * risks - outcomes.positives) + ridge * weights
-        hessian = design.T * (people * risks * (1 - risks)) @ design + np.diag(ridge)
-        step, before = np.linalg.solve(hessian, gradient), loss(weights)
-        if gradient @ step < 1e-12 * before:
-            return weights - step
-        while loss(weights - step) > before:
-            step /= 2
-        weights = weights - step
-    return weights

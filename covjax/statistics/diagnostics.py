@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import expit
 
-from covjax.statistics.process import midranks, tame
+from covjax.solvers.logistic import logistic_regression
+from covjax.statistics.classification import Outcomes, auroc
+from covjax.statistics.process import tame
 
 NUM_NEIGHBOURS = 8
 NUM_FOLDS = 5
@@ -41,8 +42,7 @@ def measure_overlap(covariates: np.ndarray, treated: np.ndarray) -> Overlap:
     for fold in np.unique(folds):
         held_out = folds == fold
         log_odds[held_out] = design[held_out] @ _logistic(design[~held_out], treated[~held_out])
-    ranks = midranks(log_odds.round(9))
-    auc = float(0.5 + (ranks[treated].mean() - ranks[~treated].mean()) / len(x))
+    auc = auroc(log_odds.round(9), Outcomes(1.0 * treated, 1.0 * ~treated)).estimate
     outside = float(np.mean(np.abs(log_odds) > np.log(MAX_ODDS)))
     return Overlap(auc, outside, auc > MAX_AUC or outside > MAX_OUTSIDE)
 
@@ -61,16 +61,9 @@ def morans_i(values: np.ndarray, positions: np.ndarray) -> float:
 
 
 def _logistic(design: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Ridge logistic regression with the groups weighted equally, by Newton's method."""
+    """Ridge logistic regression with the groups weighted equally."""
     counts = np.bincount(labels)
     weights = counts.min() / counts[labels.astype(int)]
-    coefficients = np.zeros(design.shape[1])
-    for _ in range(25):
-        chance = expit(design @ coefficients)
-        gradient = design.T @ (weights * (chance - labels)) + coefficients
-        curvature = (design.T * (weights * chance * (1 - chance))) @ design
-        step = np.linalg.solve(curvature + np.eye(len(gradient)), gradient)
-        coefficients -= step
-        if step @ gradient < 1e-4:
-            break
-    return coefficients
+    return logistic_regression(
+        design, weights * labels, weights * ~labels, np.ones(design.shape[1])
+    )

@@ -3,6 +3,7 @@ import pytest
 from scipy import special, stats
 from sklearn import calibration, linear_model, metrics
 
+from covjax.solvers.logistic import logistic_regression
 from covjax.statistics import classification
 from covjax.statistics.classification import Outcomes
 
@@ -94,11 +95,11 @@ def test_logistic_regression(people):
     scores, outcomes, each, results = people
     peer = linear_model.LogisticRegression(C=2, tol=1e-10).fit(each.T, results)
     design = np.insert(scores.T, 0, 1, axis=1)
-    weights = classification.logistic_regression(design, outcomes, np.array([0, 0.5, 0.5]))
+    weights = logistic_regression(design, *outcomes, np.array([0, 0.5, 0.5]))
     assert weights == pytest.approx([*peer.intercept_, *peer.coef_[0]], abs=1e-5)
 
 
 def test_logistic_regression_stays_finite_on_separated_groups():
     design, outcomes = np.array([[1, -0.5], [1, 0.5]]), Outcomes(*np.eye(2)[::-1] * 1e6)
-    _, slope = classification.logistic_regression(design, outcomes, np.array([1e-6, 0.1]))
+    _, slope = logistic_regression(design, *outcomes, np.array([1e-6, 0.1]))
     assert 1e6 * special.expit(-slope / 2) == pytest.approx(0.1 * slope)

@@ -12,7 +12,8 @@ from covjax.analyses.risk.models import LogisticModel, RiskModel
 from covjax.errors import InputError
 from covjax.execution import Runner, fit_many
 from covjax.models import MLP
-from covjax.statistics.classification import Outcomes, logistic_regression
+from covjax.solvers.logistic import logistic_regression
+from covjax.statistics.classification import Outcomes
 from covjax.training import Network, Recipe, Stages, Variant
 
 STARTS = 8
@@ -131,7 +132,7 @@ def _fit_chain(counts: np.ndarray, precision: float) -> list[np.ndarray]:
         return [np.log((counts + 0.5) / counts.sum())]  # no band of age is ruled out
     outcomes = Outcomes(counts[..., 1].ravel(), counts[..., 0].ravel())
     ridge = np.append(_FLAT_PRECISION, np.full(counts.ndim - 1, precision))
-    weights = logistic_regression(patterns.design_of(counts.shape[:-1]), outcomes, ridge)
+    weights = logistic_regression(patterns.design_of(counts.shape[:-1]), *outcomes, ridge)
     return [*_fit_chain(counts.sum(-1), precision), weights]
 
 
