@@ -20,6 +20,21 @@ def elu(z: Array) -> Array:
 # The slope follows from the output, so the backward pass needs no second exponential.
 elu.defjvps(lambda tangent, output, _: tangent * jnp.minimum(output + 1, 1))
 
+
+@jax.custom_jvp
+def tanh(z: Array) -> Array:
+    return jnp.tanh(z)
+
+
+@jax.custom_jvp
+def sigmoid(z: Array) -> Array:
+    """(1 + tanh(z / 2)) / 2, within 1e-7: faster on a CPU than `exp` and a division."""
+    return jnp.tanh(z / 2) / 2 + 0.5
+
+
+tanh.defjvps(lambda tangent, output, _: tangent * (1 - output * output))
+sigmoid.defjvps(lambda tangent, output, _: tangent * (output - output * output))
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "elu": elu,
     "relu": jax.nn.relu,

@@ -1,9 +1,11 @@
 """Networks on windows of (rows, steps, features), and a head that gives quantiles.
 
-They are written for short windows. On a CPU, a matrix product beats XLA's convolution, whose
-gradient is slow, and unrolled steps are twice as fast as a `scan`, though slower to compile.
+On a CPU, a matrix product beats XLA's convolution, whose gradient is slow.
 """
 
+import functools
+import itertools
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import flax.linen as nn
@@ -13,8 +15,14 @@ import numpy as np
 from jax import Array
 
 from covjax.errors import InputError
-from covjax.models.activations import elu
-from covjax.models.mlp import INITIALIZERS, MLP, ColumnDense
+from covjax.models.activations import elu, sigmoid, tanh
+from covjax.models.columns import INITIALIZERS, ColumnDense, affine, product, stored
+from covjax.models.mlp import MLP
+
+# Unrolled steps run faster than a `scan`, but each is compiled. Long windows go a block at a time.
+_UNROLLED, _BLOCK = 24, 6
+
+_Carry = tuple[Array, Array]
 
 
 class CNN(nn.Module):
@@ -50,30 +58,46 @@ class _Recurrent(nn.Module):
     outputs: int | None = None
     gates: ClassVar[int]
 
-    def cell(self, fed: Array, recalled: Array, memory: Array) -> tuple[Array, Array]:
+    @staticmethod
+    def cell(fed: Array, recalled: Array, memory: Array) -> _Carry:
         """The output and the new memory, from W x + b and U h for every gate."""
         raise NotImplementedError
 
     @nn.compact
     def __call__(self, windows: Array) -> Array:
-        steps = list(jnp.unstack(windows, axis=1))
-        for depth, width in enumerate(self.hidden):
-            steps = self._layer(steps, width, depth)
-        return MLP((), outputs=self.outputs, name="head")(steps[-1])
+        rows, length, features = windows.shape
+        draw, layers = INITIALIZERS["glorot"], []
+        for depth, (inputs, width) in enumerate(itertools.pairwise([features, *self.hidden])):
+            size = self.gates * width
+            kernel = self.param(f"input_{depth}", draw, (inputs + 1, size))  # ends with the bias
+            layers.append((kernel, self.param(f"recurrent_{depth}", draw, (width, size))))
+        advance = functools.partial(_advance, self.cell, layers)
+        first = length if length <= _UNROLLED else _BLOCK + length % _BLOCK
+        carries = advance([None] * len(layers), windows[:, :first])
+        if first < length:
+            blocks = windows[:, first:].reshape(rows, -1, _BLOCK, features).swapaxes(0, 1)
+            carries, _ = jax.lax.scan(lambda c, block: (advance(c, block), None), carries, blocks)
+        return MLP((), outputs=self.outputs, name="head")(carries[-1][0].T)
 
-    def _layer(self, steps: list[Array], width: int, depth: int) -> list[Array]:
-        # All steps' inputs share one product, whose kernel has the bias as its last row.
-        inputs = jnp.pad(jnp.concatenate(steps), ((0, 0), (0, 1)), constant_values=1)
-        draw, size = INITIALIZERS["glorot"], self.gates * width
-        kernel = self.param(f"input_{depth}", draw, (inputs.shape[1], size))
-        recurrent = self.param(f"recurrent_{depth}", draw, (width, size))
-        outputs: list[Array] = []
-        memory = jnp.zeros((len(steps[0]), width))
-        for fed in jnp.split(inputs @ kernel, len(steps)):
-            recalled = outputs[-1] @ recurrent if outputs else jnp.zeros_like(fed)
-            output, memory = self.cell(fed, recalled, memory)
-            outputs.append(output)
-        return outputs
+
+def _advance(
+    cell: Callable[[Array, Array, Array], _Carry],
+    layers: list[tuple[Array, Array]],
+    carries: Sequence[_Carry | None],
+    windows: Array,
+) -> list[_Carry]:
+    """Each layer's output and memory after these steps. A carry of None stands for zeros."""
+    steps, ends = list(jnp.unstack(windows.T, axis=1)), []
+    for (kernel, recurrent), carry in zip(layers, carries, strict=True):
+        # All steps' inputs share one product.
+        inputs = affine(kernel[:-1], kernel[-1], jnp.concatenate(steps, axis=1))
+        output, memory = carry or (None, jnp.zeros((len(recurrent), len(windows)), inputs.dtype))
+        for step, fed in enumerate(jnp.split(inputs, len(steps), axis=1)):
+            recalled = jnp.zeros_like(fed) if output is None else product(recurrent, output)
+            output, memory = cell(fed, recalled, memory)
+            steps[step] = output
+        ends.append((steps[-1], memory))
+    return ends
 
 
 class LSTM(_Recurrent):
@@ -85,12 +109,11 @@ class LSTM(_Recurrent):
 
     gates = 4
 
-    def cell(self, fed: Array, recalled: Array, memory: Array) -> tuple[Array, Array]:
-        # σ(x) = (1 + tanh(x / 2)) / 2, so that one tanh serves all four gates.
-        half = np.array([[0.5, 0.5, 1, 0.5]], np.float32).repeat(memory.shape[1], 1)
-        i, f, g, o = jnp.split(jnp.tanh((fed + recalled) * half) * half + (1 - half), 4, axis=1)
-        memory = f * memory + i * g
-        return o * jnp.tanh(memory), memory
+    @staticmethod
+    def cell(fed: Array, recalled: Array, memory: Array) -> _Carry:
+        i, f, g, o = jnp.split(fed + recalled, 4)
+        memory = stored(sigmoid(f) * memory + sigmoid(i) * tanh(g))
+        return sigmoid(o) * tanh(memory), memory
 
 
 class GRU(_Recurrent):
@@ -102,10 +125,11 @@ class GRU(_Recurrent):
 
     gates = 3
 
-    def cell(self, fed: Array, recalled: Array, memory: Array) -> tuple[Array, Array]:
-        (x_r, x_z, x_n), (h_r, h_z, h_n) = jnp.split(fed, 3, 1), jnp.split(recalled, 3, 1)
-        new = jnp.tanh(x_n + nn.sigmoid(x_r + h_r) * h_n)
-        memory = new + nn.sigmoid(x_z + h_z) * (memory - new)
+    @staticmethod
+    def cell(fed: Array, recalled: Array, memory: Array) -> _Carry:
+        (x_r, x_z, x_n), (h_r, h_z, h_n) = jnp.split(fed, 3), jnp.split(recalled, 3)
+        new, kept = tanh(x_n + sigmoid(x_r + h_r) * h_n), sigmoid(x_z + h_z)
+        memory = stored((1 - kept) * new + kept * memory)
         return memory, memory
 
 

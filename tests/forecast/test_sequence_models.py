@@ -48,14 +48,32 @@ def as_flax(kind, inputs, recurrent):
     return nn.GRUCell(size), params
 
 
-@pytest.mark.parametrize("kind", [LSTM, GRU])
-def test_recurrent_networks_match_flax_cells(kind):
-    params, outputs = randomised(kind((4, 6)), WINDOWS)
-    x = WINDOWS
-    for depth in 0, 1:
-        cell, own = as_flax(kind, params[f"input_{depth}"], params[f"recurrent_{depth}"])
-        x = jax.jit(nn.RNN(cell).apply)({"params": {"cell": own}}, x)
-    np.testing.assert_allclose(outputs, dense(params["head"]["output"], x[:, -1])[:, 0], atol=1e-5)
+@pytest.mark.parametrize(("kind", "steps"), [(LSTM, 5), (GRU, 1), (LSTM, 25), (GRU, 30)])
+def test_recurrent_networks_and_their_gradients_match_flax_cells(kind, steps):
+    windows = np.random.default_rng(0).normal(size=(7, steps, 3)).astype(np.float32)
+    module = kind((4, 6))
+    params, _ = randomised(module, windows)
+
+    def by_flax(variables, x):
+        params = variables["params"]
+        for depth in 0, 1:
+            cell, own = as_flax(kind, params[f"input_{depth}"], params[f"recurrent_{depth}"])
+            x = nn.RNN(cell).apply({"params": {"cell": own}}, x)
+        return dense(params["head"]["output"], x[:, -1])[:, 0]
+
+    def with_gradient(apply):
+        outputs, pull_back = jax.vjp(apply, {"params": params}, windows)
+        return outputs, pull_back(outputs)
+
+    found, expected = jax.jit(lambda: (with_gradient(module.apply), with_gradient(by_flax)))()
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-5), found, expected)
+
+
+def test_the_program_does_not_grow_with_a_long_window():
+    def size(steps):
+        return len(jax.make_jaxpr(LSTM().init)(jax.random.key(0), np.ones((2, steps, 3))).eqns)
+
+    assert size(600) == size(60) < size(24)
 
 
 def test_quantiles_never_cross_and_decay_to_a_logistic():
