@@ -11,6 +11,8 @@ from covjax.execution.devices import Device
 
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
+    # Level 3 takes longer, and unrolls loops of 32 before it vectorises, which leaves them scalar.
+    "xla_backend_optimization_level": 2,
     # YNNPACK starts a small product sooner than Eigen, but its other kernels are for large arrays.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     # Each core has a fit of its own, so handing parts of a step to other threads only costs time.
