@@ -1,7 +1,8 @@
 """Running many pure calls on the cores, GPUs or cluster at hand."""
 
 from covjax.execution.devices import configure
-from covjax.execution.many import fit_many, predict_many
+from covjax.execution.many import fit_many
+from covjax.execution.predicting import predict_many
 from covjax.execution.runner import Job, Runner, Worker
 
 __all__ = ["Job", "Runner", "Worker", "configure", "fit_many", "predict_many"]

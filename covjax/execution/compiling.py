@@ -1,11 +1,15 @@
 """Compiling each program once, however many threads want it."""
 
+import contextlib
 import functools
+import queue
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
 import jax
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from covjax.execution.devices import Device
 
@@ -19,36 +23,69 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
+# Seconds that threads spend in one loaded program before it is worth loading again.
+_SHARED_SECONDS = 1.0
 
 _lookup = threading.Lock()
 
 
 class Program:
-    """A function for arguments of one shape on one device, compiled on first use."""
+    """A function compiled for arguments of one shape on one device. Calls wait for their result.
+
+    Threads that run one loaded program contend for its pools of scratch space, which costs a
+    twentieth on two cores. Loading takes a tenth of compiling, so they get copies once it pays.
+    """
 
     def __init__(self, function: Callable[..., Any], device: Device, structure: Any, types: Any):
         place = jax.sharding.make_single_device_sharding(device)
-        self.device = device
+        self._device = device
         self._function = jax.jit(function, keep_unused=True)
         self._arguments = structure.unflatten(
             jax.ShapeDtypeStruct(shape, dtype, sharding=place) for shape, dtype in types
         )
         self._lock = threading.Lock()
         self._compiled: Any = None
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._shared_seconds = 0.0
 
-    def compiled(self) -> Callable[..., Any]:
+    def compile(self) -> "Program":
         with self._lock:
             if self._compiled is None:
                 lowered = self._function.lower(*self._arguments)
-                self._compiled = lowered.compile(_options(self.device))
-        return self._compiled
+                self._compiled = lowered.compile(_options(self._device))
+                self._idle.put(self._compiled)
+        return self
+
+    def __call__(self, *arguments: Any) -> Any:
+        own, start = self._borrow(), time.perf_counter()
+        try:
+            return jax.block_until_ready((own or self._compiled)(*arguments))
+        finally:
+            if own:
+                self._idle.put(own)
+            else:
+                self._shared_seconds += time.perf_counter() - start
+
+    def _borrow(self) -> Any:
+        """A loaded program that no other thread has, or None."""
+        with contextlib.suppress(queue.Empty):
+            return self._idle.get_nowait()
+        if self._shared_seconds < _SHARED_SECONDS:
+            return None
+        self._shared_seconds = 0.0
+        try:
+            stored = serialize(self._compiled)
+        except Exception:  # it calls back into Python; what pickle raises varies by release
+            return None
+        return deserialize_and_load(*stored, execution_devices=[self._device])
 
 
 def program(function: Callable[..., Any], device: Device, arguments: Any) -> Program:
     leaves, structure = jax.tree.flatten(arguments)
     types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
     with _lookup:
-        return _programs(function, device, structure, types)
+        found = _programs(function, device, structure, types)
+    return found.compile()
 
 
 _programs = functools.lru_cache(maxsize=1024)(Program)

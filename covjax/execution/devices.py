@@ -32,11 +32,12 @@ def configure(device: Literal["auto", "cpu", "gpu"] | str = "auto") -> None:
         )
 
 
-def local_slots() -> list[Device]:
+def local_slots(on_host: bool = False) -> list[Device]:
     """A device for each thread: every GPU once, or the CPU once per core that may be used.
 
     Threads run side by side on one CPU device, and share its compiled programs; with a device
-    per core, each program would be compiled once per core.
+    per core, each program would be compiled once per core. Work `on_host` uses no device, and so
+    gets a thread per core beside a GPU too.
     """
     devices = jax.local_devices()
-    return [devices[0]] * cpu_count() if devices[0].platform == "cpu" else devices
+    return [devices[0]] * cpu_count() if on_host or devices[0].platform == "cpu" else devices

@@ -19,7 +19,9 @@ _ROW_FIELDS = ("rows", "validation_rows", "test_rows")
 # Parameters times row-visits: a second or two of one core, which is what a broken run can lose.
 _CPU_CHUNK_COST = 2e10
 _BRIEF_COST = _CPU_CHUNK_COST / 8
-_GPU_CHUNK_BYTES = 2**31
+# The same for a stack on a GPU, where that is also about what compiling takes.
+STACK_COST = 4e12
+_GPU_CHUNK_BYTES = 2**32
 _GPU_LANES = 4096
 
 
@@ -135,24 +137,34 @@ def plan(
             for name in _ROW_FIELDS
             if getattr(variants[0], name) is not None
         }
+        dearest = costs[members[0]]
         if runner.lanes or platform != "cpu":
-            # Beside the state: its copy, the gradients, and the shuffled row numbers.
-            fitting = _GPU_CHUNK_BYTES // (4 * _bytes(state) + 16 * capacities["rows"])
-            most = runner.lanes or np.clip(fitting, 1, _GPU_LANES)
-            parts = np.array_split(
-                members, min(max(-(-len(members) // most), workers), len(members))
-            )
+            most = runner.lanes or _most_lanes(recipe, state, capacities["rows"])
+            count = min(max(-(-len(members) // most), workers), len(members))
+            parts = np.array_split(members, count)
             lanes = len(parts[0])
+            if dearest <= _BRIEF_COST:  # idle lanes cost less than a program for each size
+                lanes = min(most, 1 << (lanes - 1).bit_length())
         else:
             budget = min(_CPU_CHUNK_COST, costs.sum() / (16 * workers))
             starts = np.diff((np.cumsum(costs[members]) - costs[members]) // budget)
             parts, lanes = np.split(members, np.flatnonzero(starts) + 1), 1
-        brief = bool(costs[members[0]] <= _BRIEF_COST)
+        brief = bool(dearest <= _BRIEF_COST and dearest * lanes <= STACK_COST)
         chunks += [
             Chunk(part, [variants[i] for i in part], capacities, lanes, costs[part].sum(), brief)
             for part in parts
         ]
     return chunks
+
+
+def _most_lanes(recipe: Recipe, state: State, rows: int) -> int:
+    """How many variants a GPU is given at once."""
+    weights = jax.tree.leaves(state.network.params)
+    # Exact for square layers, up to a small factor; a stack that is too large is halved.
+    units = (len(weights) * sum(leaf.size for leaf in weights)) ** 0.5
+    # Beside the state: its copy, the gradients, the shuffled row numbers and the activations.
+    each = 4 * _bytes(state) + 16 * rows + 4 * units * min(recipe.batch_size or rows, rows)
+    return int(np.clip(_GPU_CHUNK_BYTES // each, 1, _GPU_LANES))
 
 
 def _groups(recipe: Recipe, variants: list[Variant]) -> list[np.ndarray]:

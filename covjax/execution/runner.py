@@ -30,7 +30,7 @@ class Worker:
     def compile(self, function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
         """`function`, compiled for pytrees of arrays like these. Pass the same object each time."""
         start = time.perf_counter()
-        compiled = program(function, self.device, arguments).compiled()
+        compiled = program(function, self.device, arguments)
         self.compile_seconds += time.perf_counter() - start
         return compiled
 
@@ -42,13 +42,15 @@ class Job(NamedTuple):
     """The pure call `function(worker, shared, chunk)`, which gives a list of NumPy arrays.
 
     `shared` is what many jobs have in common, and travels to a cluster once. `cost` is in any
-    unit: dearer jobs start first, and count for more of the progress.
+    unit: dearer jobs start first, and count for more of the progress. A job `on_host` computes
+    with NumPy, and leaves the worker's device alone.
     """
 
     function: Callable[[Worker, Any, Any], Arrays]
     shared: Any
     chunk: Any
     cost: float = 1.0
+    on_host: bool = False
 
 
 class _Done(NamedTuple):
@@ -159,7 +161,7 @@ def _in_threads(
     jobs: dict[int, Job], report: Callable[[int, float], None]
 ) -> Iterator[tuple[int, _Done]]:
     slots: queue.SimpleQueue[Device] = queue.SimpleQueue()
-    for device in local_slots():
+    for device in local_slots(all(job.on_host for job in jobs.values())):
         slots.put(device)
     abandoned = threading.Event()
 

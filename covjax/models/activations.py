@@ -14,7 +14,8 @@ def elu(z: Array) -> Array:
     On a CPU `exp` is far cheaper than `expm1`. Just below zero, where exp(z) - 1 would be
     mostly rounding error, z itself is the closer value.
     """
-    return jnp.where(z > -3e-4, z, jnp.exp(z) - 1)
+    wide = z.astype(jnp.promote_types(z.dtype, jnp.float32))
+    return jnp.where(z > -3e-4, z, (jnp.exp(wide) - 1).astype(jnp.result_type(z, float)))
 
 
 # The slope follows from the output, so the backward pass needs no second exponential.

@@ -1,6 +1,7 @@
 """One pass over a variant's rows, to train or to measure."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -24,8 +25,8 @@ class Problem(NamedTuple):
     variant: Variant
     inputs: PyTree
     targets: PyTree
-    differentiable: bool
-    """Loops keep a fixed length, as reverse mode needs, instead of ending with the work."""
+    fixed_length: bool
+    """The loop over batches runs through the padding too, as reverse mode needs."""
 
 
 class Batch(NamedTuple):
@@ -113,7 +114,7 @@ def _over_batches(
     start, needed = (carry, jnp.zeros(())), -(-rows.size // size)
     if len(batches) == 1:
         return visit(jnp.int32(0), start)
-    if problem.differentiable and rows.used is not None:
+    if problem.fixed_length and rows.used is not None:
         return jax.lax.fori_loop(
             0,
             len(batches),
@@ -126,7 +127,10 @@ def _over_batches(
 def _loss(
     problem: Problem, hyper: Hyper, network: Network, batch: Batch, key: Array | None = None
 ) -> tuple[Array, PyTree]:
-    predictions, collections = network.apply(batch.inputs, key)
+    precision = problem.recipe.precision
+    halved = precision == "bfloat16" and key is not None
+    with jax.default_matmul_precision("highest") if precision == "float32" else nullcontext():
+        predictions, collections = network.apply(batch.inputs, key, bfloat16=halved)
     scaler, loss = network.target_scaler, problem.recipe.loss
     targets = batch.targets if scaler is None else scaler.apply(batch.targets)
     if _differ_by_a_unit_axis(predictions, targets):

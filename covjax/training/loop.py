@@ -116,13 +116,16 @@ def advance(
     variant: Variant,
     inputs: PyTree,
     targets: PyTree,
+    *,
+    stacked: bool = False,
 ) -> State:
     """Train for up to `epochs` more epochs. Advancing in parts equals advancing at once.
 
     A Python int makes a `scan`, which can be differentiated. An array makes a loop that serves
-    any number of epochs with one compilation, and ends as soon as the fit does.
+    any number of epochs with one compilation, and ends as soon as the fit does. Under `vmap`,
+    `stacked` gives all epochs one number of steps, so a GPU need not ask after each what is next.
     """
-    problem = _problem(recipe, variant, inputs, targets, differentiable=isinstance(epochs, int))
+    problem = _problem(recipe, variant, inputs, targets, stacked or isinstance(epochs, int))
 
     def one_epoch(state: State) -> State:
         return _epoch(problem, state)
@@ -161,11 +164,11 @@ def finish(state: State, recipe: Recipe, variant: Variant, inputs: PyTree, targe
 
 
 def _problem(
-    recipe: Recipe, variant: Variant, inputs: PyTree, targets: PyTree, differentiable: bool = False
+    recipe: Recipe, variant: Variant, inputs: PyTree, targets: PyTree, fixed_length: bool = False
 ) -> Problem:
     variant = variant.resolve(recipe, count_rows(inputs, targets))
     variant, inputs, targets = jax.tree.map(jnp.asarray, (variant, *narrowed((inputs, targets))))
-    return Problem(recipe, variant, inputs, targets, differentiable)
+    return Problem(recipe, variant, inputs, targets, fixed_length)
 
 
 def _epoch(problem: Problem, state: State) -> State:

@@ -54,17 +54,25 @@ class Network(struct.PyTreeNode):
             inputs = jnp.where(jnp.broadcast_to(self.columns, inputs.shape), inputs, 0)
         return inputs
 
-    def apply(self, inputs: PyTree, key: Array | None = None) -> tuple[PyTree, PyTree]:
+    def apply(
+        self, inputs: PyTree, key: Array | None = None, bfloat16: bool = False
+    ) -> tuple[PyTree, PyTree]:
         """The module's outputs and collections for one batch; in training mode given a key."""
         module, mode = in_mode(self.module, self.hyper, training=key is not None)
-        return module.apply(
-            {"params": self.params, **self.collections},
-            self.prepare(inputs),
+        params, inputs = self.params, self.prepare(inputs)
+        if bfloat16:
+            params, inputs = _floats_as(jnp.bfloat16, (params, inputs))
+        outputs, collections = module.apply(
+            {"params": params, **self.collections},
+            inputs,
             rngs=None if key is None else {"params": key, "dropout": key},
             mutable=[] if key is None else list(self.collections),
             **mode,
         )
+        return _floats_as(jnp.float32, outputs) if bfloat16 else outputs, collections
 
+    # Statistics are computed from predictions, and a GPU would round the products to TF32.
+    @jax.default_matmul_precision("highest")
     def predict(self, inputs: PyTree) -> PyTree:
         """One network's predictions in the targets' units, made a block of rows at a time."""
         if self.params is None:
@@ -128,6 +136,12 @@ class Fit(Network):
 
 def take(tree: PyTree, index: Any) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def _floats_as(dtype: Any, tree: PyTree) -> PyTree:
+    return jax.tree.map(
+        lambda x: x.astype(dtype) if jnp.isdtype(x.dtype, "real floating") else x, tree
+    )
 
 
 def narrowed(tree: PyTree) -> PyTree:

@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import json
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import flax.linen as nn
 import jax
@@ -17,6 +17,8 @@ from flax import struct
 from covjax.errors import InputError
 from covjax.training.hyper import Hyper, arguments_for, fields_for
 from covjax.training.rows import Rows
+
+Precision = Literal["default", "float32", "bfloat16"]
 
 
 def static(default: Any = dataclasses.MISSING) -> Any:
@@ -43,6 +45,9 @@ class Recipe(struct.PyTreeNode):
             weights. It watches the validation loss, or without validation rows the training loss.
         scale_inputs: standardise the inputs by the training rows.
         scale_targets: the same for the targets; predictions come back in the targets' units.
+        precision: of the module while it trains. "default" is the device's: float32, but with
+            TF32 products on recent NVIDIA cards. "float32" rules those out. "bfloat16" runs the
+            module in that type, and keeps weights, optimiser, loss and predictions in float32.
     """
 
     module: nn.Module = static()
@@ -55,6 +60,7 @@ class Recipe(struct.PyTreeNode):
     min_gain: float = static(0.0)
     scale_inputs: bool = static(False)
     scale_targets: bool = static(False)
+    precision: Precision = static("default")
 
     def build_optimizer(self, hyper: Hyper) -> optax.GradientTransformationExtraArgs:
         optimizer = self.optimizer
@@ -67,6 +73,8 @@ class Recipe(struct.PyTreeNode):
         for name in "epochs", "batch_size", "patience":
             if (value := getattr(self, name)) is not None and value < 1:
                 raise InputError(f"{name} must be at least 1, not {value}")
+        if self.precision not in (known := get_args(Precision)):
+            raise InputError(f"precision is one of {', '.join(known)}, not {self.precision!r}")
         read = {"l2", *arguments_for(self.loss, hyper), *fields_for(self.module, hyper)}
         if callable(self.optimizer):
             read |= set(given := arguments_for(self.optimizer, hyper))

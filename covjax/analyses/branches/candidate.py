@@ -146,7 +146,8 @@ def _effects(
     branches = range(chances.shape[1] == 2, chances.shape[1])
     tests = [_Test(level, b, groups.levels[units] == level) for level in levels for b in branches]
     with threadpool_limits(1):  # the runner has a thread on each core already
-        found = runner.map([Job(_unless_refused, shared, test) for test in tests], "The candidate")
+        jobs = [Job(_unless_refused, shared, test, on_host=True) for test in tests]
+        found = runner.map(jobs, "The candidate")
     rows = [(*test[:2], *one[0]) for test, one in zip(tests, found, strict=True) if one]
     if not rows:
         _effect(shared, tests[0])  # raises the reason

@@ -124,7 +124,10 @@ class Trainer:
     def _recipe(self) -> Recipe:
         pieces, length = self._data[1].targets.shape
         hyper = {"learning_rate": RATES}
-        return Recipe(Experts(self.most), _loss, adam, *schedule(pieces, length), hyper)
+        # TF32 would round a curve by as much as the noise of a precise measurement.
+        return Recipe(
+            Experts(self.most), _loss, adam, *schedule(pieces, length), hyper, precision="float32"
+        )
 
 
 def collapsed(mixture: Mixture, sample: Sample, units: np.ndarray) -> bool:

@@ -23,7 +23,9 @@ _TYPICAL_NOISE = 0.2  # turns the prior of a likelihood into a penalty beside ab
 def peel(sample: Sample, count: int, seed: int, runner: Runner) -> Solution:
     """Fit `count` curves, each to the units that the last one left unexplained."""
     hyper = {"learning_rate": RATES, "scale": SCALES}
-    recipe = Recipe(Experts(1), _loss, adam, *schedule(len(sample.targets)), hyper)
+    recipe = Recipe(
+        Experts(1), _loss, adam, *schedule(len(sample.targets)), hyper, precision="float32"
+    )
     units, curves, residuals = np.ones(sample.num_units, bool), [], []
     for branch in range(count):
         weights = units[sample.units].astype(np.float32)

@@ -45,7 +45,9 @@ def convex_errors(
     for fold in folds:
         size = max(1, _JOB_SIZE // len(fold.train))
         parts = [candidates[first : first + size] for first in range(0, len(candidates), size)]
-        jobs += [Job(_errors, fold, (part, metric), len(part) * len(fold.train)) for part in parts]
+        jobs += [
+            Job(_errors, fold, (p, metric), len(p) * len(fold.train), on_host=True) for p in parts
+        ]
     return np.concatenate(_run(jobs, runner, label)).reshape(len(folds), len(candidates)).T
 
 
@@ -53,7 +55,7 @@ def convex_weights(
     pairs: Sequence[tuple[Candidate, Fold]], runner: Runner, label: str
 ) -> list[Weights]:
     """Each candidate's weights on the training rows of its fold."""
-    jobs = [Job(_weights, fold, candidate, len(fold.train)) for candidate, fold in pairs]
+    jobs = [Job(_weights, fold, one, len(fold.train), on_host=True) for one, fold in pairs]
     found = (safetensors.numpy.load(packed.tobytes()) for packed in _run(jobs, runner, label))
     return [dict(sorted(weights.items())) for weights in found]
 
