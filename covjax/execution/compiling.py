@@ -74,10 +74,10 @@ class Program:
             return None
         self._shared_seconds = 0.0
         try:
-            stored = serialize(self._compiled)
+            code, inputs, outputs = serialize(self._compiled)
         except Exception:  # it calls back into Python; what pickle raises varies by release
             return None
-        return deserialize_and_load(*stored, execution_devices=[self._device])
+        return deserialize_and_load(code, inputs, outputs, execution_devices=[self._device])
 
 
 def program(function: Callable[..., Any], device: Device, arguments: Any) -> Program:
