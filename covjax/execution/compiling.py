@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import queue
 import threading
 import time
@@ -9,7 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from covjax.execution.devices import Device
 
@@ -23,8 +23,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
-# Seconds that threads spend in one loaded program before it is worth loading again.
-_SHARED_SECONDS = 1.0
+# Seconds that threads share a program before a copy pays: from the cache folder, or compiled anew.
+_LOADING_PAYS, _COMPILING_PAYS = 1.0, 20.0
 
 _lookup = threading.Lock()
 
@@ -33,7 +33,7 @@ class Program:
     """A function compiled for arguments of one shape on one device. Calls wait for their result.
 
     Threads that run one loaded program contend for its pools of scratch space, which costs a
-    twentieth on two cores. Loading takes a tenth of compiling, so they get copies once it pays.
+    twentieth on two cores. So once they have shared it for a while, they get copies.
     """
 
     def __init__(self, function: Callable[..., Any], device: Device, structure: Any, types: Any):
@@ -44,22 +44,22 @@ class Program:
             jax.ShapeDtypeStruct(shape, dtype, sharding=place) for shape, dtype in types
         )
         self._lock = threading.Lock()
-        self._compiled: Any = None
+        self._first: Any = None
+        self._copies = itertools.count()
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._shared_seconds = 0.0
 
     def compile(self) -> "Program":
         with self._lock:
-            if self._compiled is None:
-                lowered = self._function.lower(*self._arguments)
-                self._compiled = lowered.compile(_options(self._device))
-                self._idle.put(self._compiled)
+            if self._first is None:
+                self._first = self._copy()
+                self._idle.put(self._first)
         return self
 
     def __call__(self, *arguments: Any) -> Any:
         own, start = self._borrow(), time.perf_counter()
         try:
-            return jax.block_until_ready((own or self._compiled)(*arguments))
+            return jax.block_until_ready((own or self._first)(*arguments))
         finally:
             if own:
                 self._idle.put(own)
@@ -67,17 +67,19 @@ class Program:
                 self._shared_seconds += time.perf_counter() - start
 
     def _borrow(self) -> Any:
-        """A loaded program that no other thread has, or None."""
+        """A copy that no other thread has, or None."""
         with contextlib.suppress(queue.Empty):
             return self._idle.get_nowait()
-        if self._shared_seconds < _SHARED_SECONDS:
+        cached = jax.config.values["jax_compilation_cache_dir"]
+        if self._shared_seconds < (_LOADING_PAYS if cached else _COMPILING_PAYS):
             return None
         self._shared_seconds = 0.0
-        try:
-            code, inputs, outputs = serialize(self._compiled)
-        except Exception:  # it calls back into Python; what pickle raises varies by release
-            return None
-        return deserialize_and_load(code, inputs, outputs, execution_devices=[self._device])
+        return self._copy()
+
+    def _copy(self) -> Any:
+        # An idle option, which JAX's cache in memory tells apart and its cache on disk does not.
+        options = _options(self._device) | {"xla_dump_max_hlo_modules": next(self._copies)}
+        return self._function.lower(*self._arguments).compile(options)
 
 
 def program(function: Callable[..., Any], device: Device, arguments: Any) -> Program:

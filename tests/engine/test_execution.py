@@ -1,5 +1,8 @@
 """Long fits, stacks as a GPU gets them, and the threads' copies of a program."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import jax
@@ -8,7 +11,7 @@ import optax
 import pytest
 
 from covjax import MLP, Recipe, Runner, Variant, fit_many, losses
-from covjax.execution import Job, Worker, compiling, devices, planning, stacks
+from covjax.execution import Job, devices, planning, stacks
 
 X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
 Y = np.sin(X).sum(1)
@@ -80,14 +83,22 @@ def test_jobs_on_the_host_get_every_core_beside_a_gpu(monkeypatch):
     assert sorted(Runner().map([job] * 3)) == [[0], [1], [2]]
 
 
-@pytest.mark.parametrize("calls_back", [False, True])
-def test_a_busy_program_is_copied_unless_it_calls_python(calls_back, monkeypatch):
-    def double(x):
-        return jax.pure_callback(lambda x: 2 * x, x, x) if calls_back else 2 * x
-
-    monkeypatch.setattr(compiling, "_SHARED_SECONDS", 0)
-    program = Worker(jax.local_devices()[0]).compile(double, X)
-    taken = program._borrow()  # as if another thread were running it
-    np.testing.assert_array_equal(program(X), 2 * X)
-    other = program._borrow()
-    assert other is None if calls_back else other not in (None, taken)
+def test_a_busy_program_is_copied_from_the_cache_folder(tmp_path):
+    code = """
+import os, jax, numpy as np, covjax
+from covjax.execution import Worker, compiling
+covjax.configure()
+compiling._LOADING_PAYS, x = 0, np.arange(4.0, dtype="f4")
+program = Worker(jax.devices()[0]).compile(lambda x: 2 * x[1:], x)
+stored = os.listdir(jax.config.jax_compilation_cache_dir)
+taken = program._borrow()  # as if another thread were running it
+assert program(x).tolist() == [2, 4, 6]
+assert program._borrow().runtime_executable() is not taken.runtime_executable()
+assert os.listdir(jax.config.jax_compilation_cache_dir) == stored
+print(len(stored))
+"""
+    run = [sys.executable, "-c", code]
+    own = {k: v for k, v in os.environ.items() if not k.startswith("JAX_")}
+    own["COVJAX_CACHE_DIR"] = str(tmp_path)
+    cold, warm = (subprocess.check_output(run, env=own) for _ in range(2))
+    assert int(cold) == int(warm) > 0
