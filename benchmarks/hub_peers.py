@@ -22,9 +22,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import ROOT
+from benchmarks.wide.peers import INTERVALS, neural_forecaster
 
 FIRST_ORIGIN, LAST_WEEK, HORIZON = "2021-03-06", "2023-03-04", 4
-INTERVALS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]
 
 
 def by_covjax(counts: pd.DataFrame) -> pd.DataFrame:
@@ -64,28 +64,11 @@ def by_neural_mlp(counts: pd.DataFrame, weekly: bool) -> pd.DataFrame:
 
 
 def _neural(series: pd.DataFrame, origins: int, refit: bool) -> pd.DataFrame:
-    """covjax's inputs, and the best of eight settings on the first year."""
+    """On covjax's inputs."""
     import torch
-    from neuralforecast import NeuralForecast
-    from neuralforecast.losses.pytorch import MQLoss
-    from neuralforecast.models import MLP
 
     torch.set_num_threads(1)
-    network = MLP(
-        HORIZON,
-        input_size=7,
-        hist_exog_list=["cases"],
-        hidden_size=128,
-        loss=MQLoss(level=INTERVALS),
-        learning_rate=3e-3,
-        num_lr_decays=2,
-        windows_batch_size=256,
-        alias="peer",
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        logger=False,
-    )
-    peer = NeuralForecast([network], freq="W-SAT")
+    peer = neural_forecaster(HORIZON, 7, "W-SAT", hist_exog_list=["cases"])
     return peer.cross_validation(series, n_windows=origins, refit=refit)
 
 

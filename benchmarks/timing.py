@@ -19,20 +19,36 @@ class Measured(NamedTuple):
     output: str
 
 
-def measure(arguments: Sequence[str], cache: str | None = None) -> Measured:
-    """Run Python on `arguments`. Without a `cache` folder, it starts cold."""
-    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as output:
-        environment = os.environ | {"COVJAX_CACHE_DIR": cache or empty}
+def measure(
+    arguments: Sequence[str],
+    cache: str | None = None,
+    folder: str | Path = ROOT,
+    python: str = sys.executable,
+) -> Measured:
+    """Run Python on `arguments` in `folder`. Without a `cache` folder, it starts cold.
+
+    The peak memory is that of the largest process, if it starts others.
+    """
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        tempfile.TemporaryFile("w+") as output,
+        tempfile.TemporaryFile("w+") as errors,
+    ):
+        caches = dict.fromkeys(
+            ["JAX_COMPILATION_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"], cache or empty
+        )
+        environment = os.environ | caches | {"PYTHONPATH": str(ROOT)}
+        environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"  # as `configure` sets it
         start = time.perf_counter()
         process = subprocess.Popen(
-            [sys.executable, *arguments], stdout=output, env=environment, cwd=ROOT
+            [python, *arguments], stdout=output, stderr=errors, env=environment, cwd=folder
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0), errors.seek(0)
         if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, process.args)
-        output.seek(0)
+            raise ChildProcessError(f"{' '.join(arguments)} failed:\n{errors.read()[-1500:]}")
         return Measured(seconds, usage.ru_maxrss / 1024, output.read())
 
 

@@ -1,0 +1,1 @@
+"""The same networks in covjax, PyTorch and Keras."""

@@ -1,0 +1,1 @@
+"""Every feature, through the command line and through Python, beside its peers."""

@@ -1,0 +1,51 @@
+"""A runner that notes which networks it trains, so that a peer can train the same."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from benchmarks.networks.workloads import Workload
+from covjax import CNN, GRU, LSTM, MLP, Runner
+from covjax.execution import Job
+from covjax.execution.stacks import Shared, train_chunk
+from covjax.models import Experts
+
+
+@dataclasses.dataclass
+class Recorder(Runner):
+    batches: dict[Workload, list[int]] = dataclasses.field(
+        default_factory=lambda: collections.defaultdict(list)
+    )
+
+    def map(self, jobs: Sequence[Job], label: str = "Training") -> Any:
+        for job in jobs:
+            if job.function is train_chunk and (kind := _kind(job.shared)):
+                size = job.shared.recipe.batch_size
+                self.batches[kind] += [-(-int(v.rows.size) // size) for v in job.chunk.variants]
+        return super().map(jobs, label)
+
+    def workloads(self) -> list[Workload]:
+        """Like networks as one workload, which suits an ensemble better than their real order."""
+        return [
+            kind._replace(models=len(each), batches=round(sum(each) / len(each)))
+            for kind, each in self.batches.items()
+        ]
+
+
+def _kind(shared: Shared) -> Workload | None:
+    recipe, module = shared.recipe, shared.recipe.module
+    if not isinstance(module, MLP | CNN | LSTM | GRU | Experts) or not recipe.batch_size:
+        return None
+    _, *middle, features = shared.inputs.shape
+    batch, window = recipe.batch_size, math.prod(middle)
+    if isinstance(module, Experts):  # as the perceptron within; its rows come in pieces
+        sizes = (module.width,), features, batch * window, 0, 1, 2 * module.branches + 2
+    elif isinstance(module, MLP):
+        sizes = module.hidden, features * window, batch, 0, 1, module.outputs or 1
+    else:
+        hidden = module.filters if isinstance(module, CNN) else module.hidden
+        sizes = hidden, features, batch, 0, window, module.outputs or 1
+    network = "mlp" if isinstance(module, Experts) else type(module).__name__.lower()
+    return Workload(network, *sizes, epochs=recipe.epochs)
