@@ -1,5 +1,6 @@
 """The `covjax` command. Each command parses, calls its Python twin, and prints."""
 
+import atexit
 import errno
 import gc
 import io
@@ -42,6 +43,7 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 def main(arguments: Sequence[str] | None = None) -> None:
     # By default, the collector spends a fifth of a second on the objects of JAX's imports.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # and twice that on taking them apart at the end
     # Output that Windows redirects is in a code page, which lacks most characters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -99,11 +99,15 @@ def tidy(texts: pa.Array) -> pa.Array:
 
 def distinct(cells: pa.ChunkedArray) -> Distinct:
     """Reduce a column to its distinct texts, so that parsing costs little on long tables."""
-    encoded = cells.dictionary_encode(null_encoding="encode").combine_chunks()
-    merged = tidy(spell_all(encoded.dictionary)).dictionary_encode()
-    codes = encoded.indices.to_numpy()
-    if len(merged.dictionary) < len(encoded.dictionary):
-        codes = merged.indices.to_numpy()[codes]
+    # Each chunk has the whole dictionary, which `combine_chunks` would compare for each.
+    chunks = cells.dictionary_encode(null_encoding="encode").chunks
+    codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype=np.intp)
+    texts = tidy(spell_all(chunks[-1].dictionary))
+    if texts.equals(chunks[-1].dictionary):
+        return Distinct(codes, texts)
+    merged = texts.dictionary_encode()
+    if len(merged.dictionary) < len(texts):
+        codes = merged.indices.to_numpy().astype(np.intp)[codes]
     return Distinct(codes, merged.dictionary)
 
 

@@ -7,7 +7,6 @@ import math
 import re
 import statistics
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ from covjax.data.cells import quote
 from covjax.data.layout import Grid, HeaderTest, Row, find_header, first_rows, is_empty, trim
 from covjax.data.limits import require_shape
 from covjax.errors import InputError
+from covjax.threads import in_threads
 
 # In order of trust: text that is valid UTF-8 is never anything else, however odd it looks.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -159,8 +159,7 @@ def _read_cells(
     starts = () if quoted else range(_PIECE_BYTES, len(data), _PIECE_BYTES)
     cuts = sorted({0, len(data), *(data.find(b"\n", start) + 1 for start in starts)})
     pieces = [pa.py_buffer(data)[start:end] for start, end in itertools.pairwise(cuts)]
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        parts = list(pool.map(lambda piece: _read_piece(piece, separator, width, quoted), pieces))
+    parts = in_threads(lambda piece: _read_piece(piece, separator, width, quoted), pieces)
     others: dict[int, str] = {}
     above = 0
     for body, rest in parts:

@@ -13,6 +13,7 @@ from covjax.data.limits import require_memory
 from covjax.data.numerals import with_word
 from covjax.data.table import Kind, Table
 from covjax.errors import InputError
+from covjax.threads import in_threads
 
 MAX_LEVELS = 1000
 _MAX_LEVELS_UNASKED = 50
@@ -218,7 +219,7 @@ class Encoding:
     def encode(self, table: Table) -> np.ndarray:
         """A float64 matrix of shape (rows, names), with NaN for missing values."""
         require_memory(table.name, 2 * 8 * len(table) * len(self.names))
-        blocks = [_encode(table, feature) for feature in self.features]
+        blocks = in_threads(lambda feature: _encode(table, feature), self.features)
         return np.column_stack(blocks) if blocks else np.empty((len(table), 0))
 
 

@@ -15,6 +15,7 @@ from covjax.data import cells, dates, numerals
 from covjax.data.cells import NO, YES, Parsed, fold, quote
 from covjax.data.sheet import Sheet
 from covjax.errors import InputError
+from covjax.threads import in_threads
 
 Kind = Literal["empty", "number", "date", "flag", "text"]
 
@@ -84,7 +85,7 @@ class Table:
 
     def numbers(self, name: str) -> np.ndarray:
         """The column as float64, NaN where missing."""
-        values = self._checked(name, self._numbers(name))
+        values = self._checked(name, self._numbers(name)).copy()  # the caller may change it
         self._require(name, np.isinf(values), "is not finite. Correct the cell, or empty it")
         return values
 
@@ -92,6 +93,14 @@ class Table:
         """The column as an object array of str. Only an empty cell, "", is missing."""
         codes, texts = self._distinct(name)
         return texts.to_numpy(zero_copy_only=False).take(codes)
+
+    def texts(self, name: str) -> pd.api.extensions.ExtensionArray:
+        """`keys` as a pandas column, and faster where nearly all of them differ, as ids do."""
+        column = self._sheet.cells(self._position(name))
+        if cells.is_text(column):
+            texts = cells.tidy(column.combine_chunks())
+            return pd.array(texts if self._whole else texts.take(self.rows), "str")
+        return pd.array(self.keys(name), "str")
 
     def levels(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """`(codes, levels)` with `levels[codes] == keys(name)`, the levels distinct and sorted."""
@@ -113,7 +122,7 @@ class Table:
 
     def dates(self, name: str) -> np.ndarray:
         """The column as datetime64[D], NaT where missing."""
-        return self._checked(name, self._dates(name, serials=True))
+        return self._checked(name, self._dates(name, serials=True)).copy()
 
     def times(self, name: str) -> np.ndarray:
         """Dates as datetime64[D], or plain numbers, such as a day index, as float64.
@@ -127,7 +136,7 @@ class Table:
             return numbers
         parsed = self._dates(name, serials=bool(_DATE_NAME.search(fold(str(name)))))
         mostly_dates = np.sum(~np.isnat(parsed.values)) > 4 * parsed.unread.sum()
-        return self._checked(name, parsed) if mostly_dates else numbers
+        return self._checked(name, parsed).copy() if mostly_dates else numbers
 
     def header_dates(self) -> dict[str, np.datetime64]:
         """The columns that are named by a date, as in a JHU time series, and their dates."""
@@ -152,14 +161,14 @@ class Table:
     def kind(self, name: str) -> Kind:
         """What most of the filled cells hold. A number column with a typo is still "number"."""
         parsed = self._numbers(name)
-        read, unread = np.sum(~np.isnan(parsed.values)), parsed.unread.sum()
+        read, unread = map(np.count_nonzero, (~np.isnan(parsed.values), parsed.unread))
         if not unread:
             return "number" if read else "empty"
         codes, texts = self._distinct(name)
         if _are_flags(texts.filter(np.bincount(codes, minlength=len(texts)) > 0)):
             return "flag"
         # However many cells say <5, the others are measurements. Bands alone are categories.
-        nearly = numerals.nearly_numbers(texts)[codes][parsed.unread].sum()
+        nearly = read and numerals.nearly_numbers(texts)[codes][parsed.unread].sum()
         if read and read + nearly > unread - nearly:
             return "number"
         sample = codes[~cells.among(texts, cells.NO_VALUE)[codes]][:_KIND_SAMPLE]
@@ -185,9 +194,8 @@ class Table:
         Columns that lack nothing are not listed. In `keys`, only an empty cell is missing.
         """
         gaps = {self.column(name): self._empty(name) for name in keys}
-        for name in map(self.column, columns):
-            if name not in gaps:
-                gaps[name] = self.missing(name)
+        others = [name for name in map(self.column, columns) if name not in gaps]
+        gaps |= zip(others, in_threads(self.missing, others), strict=True)
         counts = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
         if not counts:
             return self, counts
@@ -251,10 +259,7 @@ class Table:
         return self._select(self._sheet.dates(self._position(name), serials))
 
     def _select(self, parsed: Parsed) -> Parsed:
-        # Always a copy, which the caller may change.
-        return (
-            parsed._replace(values=parsed.values.copy()) if self._whole else parsed.take(self.rows)
-        )
+        return parsed if self._whole else parsed.take(self.rows)
 
     def _empty(self, name: str) -> np.ndarray:
         codes, texts = self._distinct(name)

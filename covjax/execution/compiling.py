@@ -78,7 +78,7 @@ class Program:
 
     def _copy(self) -> Any:
         # An idle option, which JAX's cache in memory tells apart and its cache on disk does not.
-        options = _options(self._device) | {"xla_dump_max_hlo_modules": next(self._copies)}
+        options: Any = _options(self._device) | {"xla_dump_max_hlo_modules": next(self._copies)}
         return self._function.lower(*self._arguments).compile(options)
 
 

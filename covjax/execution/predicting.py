@@ -1,13 +1,11 @@
 """Several networks' predictions for a table of any size."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import jax
 import numpy as np
 
 from covjax.errors import InputError
-from covjax.execution.devices import local_slots
 from covjax.execution.runner import Worker
+from covjax.threads import in_threads
 from covjax.training import Fit, Network
 from covjax.training.network import PyTree, count_rows, narrowed, take
 
@@ -17,12 +15,12 @@ _SLAB_ROWS = 65_536
 def predict_many(networks: Network, inputs: PyTree) -> PyTree:
     """Several networks' predictions, as NumPy arrays of (networks, rows, ...).
 
-    Each core holds one network and one slab of rows at a time, and they compile once.
+    Each thread holds one network and one slab of rows at a time, and they compile once.
     """
     if isinstance(networks, Fit) and not np.ndim(networks.status):
         raise InputError("predict_many takes several fits; for this one, call its predict")
-    slots, total = local_slots(), count_rows(inputs)
-    worker, inputs = Worker(slots[0]), narrowed(jax.device_get(inputs))
+    worker, total = Worker(jax.local_devices()[0]), count_rows(inputs)
+    inputs = narrowed(jax.device_get(inputs))
     size = min(_SLAB_ROWS, 1 << (total - 1).bit_length())  # few sizes, so few compilations
     slabs = [take(inputs, np.arange(row, row + size) % total) for row in range(0, total, size)]
 
@@ -31,6 +29,5 @@ def predict_many(networks: Network, inputs: PyTree) -> PyTree:
         parts = [jax.device_get(worker.call(Network.predict, network, slab)) for slab in slabs]
         return jax.tree.map(lambda *slab: np.concatenate(slab)[:total], *parts)
 
-    with ThreadPoolExecutor(len(slots)) as pool:
-        each = list(pool.map(predict, range(count_rows(networks.params))))
+    each = in_threads(predict, range(count_rows(networks.params)))
     return jax.tree.map(lambda *leaves: np.stack(leaves), *each)

@@ -6,7 +6,7 @@ never penalised. `positive` keeps every coefficient at zero or above.
 """
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # its parts are imported on first use
 
 from covjax.solvers.logistic import logistic_regression
 from covjax.solvers.scaling import moments
@@ -69,7 +69,7 @@ def fit_logistic(
 
 
 def predict_logistic(weights: Weights, inputs: np.ndarray) -> np.ndarray:
-    return weights["low"] + weights["span"] * special.expit(predict_linear(weights, inputs))
+    return weights["low"] + weights["span"] * scipy.special.expit(predict_linear(weights, inputs))
 
 
 def _design(inputs: np.ndarray, fit_intercept: bool, normalize: bool) -> tuple[np.ndarray, ...]:
@@ -96,7 +96,7 @@ def _compress(design: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.n
 
 def _least_squares(design: np.ndarray, targets: np.ndarray, positive: bool) -> np.ndarray:
     if positive:
-        return optimize.nnls(design, targets, maxiter=50 * design.shape[1])[0]
+        return scipy.optimize.nnls(design, targets, maxiter=50 * design.shape[1])[0]
     # One-hot columns are collinear, but only to rounding once they have been centred.
     return np.linalg.lstsq(design, targets, rcond=1e-10)[0]
 

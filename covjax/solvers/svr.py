@@ -1,10 +1,11 @@
-"""Support vector regression on standardised inputs and targets, solved by scikit-learn's libsvm."""
+"""Support vector regression on standardised inputs and targets, solved by scikit-learn's libsvm.
+
+scikit-learn takes half a second to import, which a saved model of another family need not pay.
+"""
 
 from typing import Any
 
 import numpy as np
-from sklearn.metrics.pairwise import pairwise_kernels
-from sklearn.svm import SVR
 
 from covjax.solvers.linear import Weights
 from covjax.solvers.scaling import moments
@@ -15,6 +16,8 @@ _KERNEL_CELLS = 2**22
 
 def fit_svr(inputs: np.ndarray, targets: np.ndarray, **settings: Any) -> Weights:
     """`settings` are those of `SVR`. A fit that does not converge predicts NaN."""
+    from sklearn.svm import SVR
+
     (center, scale), (mean, spread) = moments(inputs), moments(targets)
     machine = SVR(**_with_gamma(settings, inputs), max_iter=_MAX_ITERATIONS)
     try:
@@ -32,6 +35,8 @@ def fit_svr(inputs: np.ndarray, targets: np.ndarray, **settings: Any) -> Weights
 
 
 def predict_svr(weights: Weights, inputs: np.ndarray, kernel: str, **settings: Any) -> np.ndarray:
+    from sklearn.metrics.pairwise import pairwise_kernels
+
     support, dual = weights["support"], weights["dual"]
     if not len(support):  # every training target lay within epsilon of one constant
         return np.full(len(inputs), weights["intercept"])

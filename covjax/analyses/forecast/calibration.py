@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from covjax.metrics import LEVELS, MEDIAN, quantile_score
+from covjax.threads import in_threads
 
 WEEKS = 26
 """How many weekly origins before a forecast supply its errors."""
@@ -24,7 +25,9 @@ def tally(quantiles: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     unknown = np.isnan(outcomes)
     quantiles[unknown] = outcomes[unknown] = 0
     levels, factors = LEVELS.astype(np.float32), _FACTORS.astype(np.float32)
-    scores = [quantile_score(outcomes, _stretch(quantiles, f), levels).sum(0) for f in factors]
+    scores = in_threads(
+        lambda f: quantile_score(outcomes, _stretch(quantiles, f), levels).sum(0), factors
+    )
     return np.stack(scores, 1)
 
 

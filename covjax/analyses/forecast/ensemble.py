@@ -13,6 +13,7 @@ from covjax.execution import Runner, fit_many, predict_many
 from covjax.metrics import LEVELS, quantile_score
 from covjax.models.mlp import MLP
 from covjax.models.sequence import CNN, GRU, LSTM, QuantileNetwork
+from covjax.threads import in_threads
 from covjax.training import Fit, Recipe, Stages, Variant
 
 BODIES = {
@@ -53,7 +54,7 @@ def train(
     capacity = 1 << (int(np.clip(np.prod(shape), 2**12, _GROUP * _DRAWS)) - 1).bit_length()
     for first in range(0, len(origins), _GROUP):
         group = origins[first : first + _GROUP]
-        drawn = [_draw(history, origin, horizon, keys[0][0]) for origin in group]
+        drawn = in_threads(lambda origin: _draw(history, origin, horizon, keys[0][0]), group)
         used, rows = np.unique([np.ravel_multi_index(c, shape) for c in drawn], return_inverse=True)
         inputs, targets = _examples(windows, Cases(*np.unravel_index(used, shape)), capacity)
         variants = [
@@ -115,10 +116,12 @@ def _shrunk(networks: Fit, weeks: float) -> Fit:
 
 def _examples(windows: Windows, cases: Cases, capacity: int) -> tuple[Inputs, np.ndarray]:
     """Inputs and targets, made a slab at a time, and repeated up to `capacity` rows."""
-    slabs = []
-    for first in range(0, len(cases.times), _DRAWS):
+
+    def make(first: int) -> tuple[Inputs, np.ndarray]:
         slab = Cases(*(field[first : first + _DRAWS] for field in cases))
         inputs, frame = windows(slab)
-        slabs.append((inputs, np.minimum(outcomes(windows.history, slab, frame), _LARGEST_RISE)))
+        return inputs, np.minimum(outcomes(windows.history, slab, frame), _LARGEST_RISE)
+
+    slabs = in_threads(make, range(0, len(cases.times), _DRAWS))
     rows = np.arange(capacity) % len(cases.times)
     return jax.tree.map(lambda *parts: np.concatenate(parts)[rows], *slabs)

@@ -11,6 +11,7 @@ import numpy as np
 from covjax.data import Table, TableLike, as_table, read_table
 from covjax.data.cells import fold, quote
 from covjax.errors import InputError
+from covjax.threads import in_threads
 
 QUESTIONS = {
     "travel": "Have you been abroad lately?",
@@ -102,11 +103,11 @@ def read_answers(table: Table) -> Answers:
             f"{table.name} has none of the answers. Name its columns as any of "
             f"{', '.join(QUESTIONS)}."
         )
-    values = {
-        name: (_ages(table, column) if name == "age" else table.flags(column)).astype(np.float32)
-        for name, column in columns.items()
-    }
-    return Answers(values, columns)
+
+    def read(name: str) -> np.ndarray:
+        return (_ages if name == "age" else Table.flags)(table, columns[name]).astype(np.float32)
+
+    return Answers(dict(zip(columns, in_threads(read, columns), strict=True)), columns)
 
 
 def find_column(table: Table, *names: str) -> str | None:

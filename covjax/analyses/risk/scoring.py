@@ -98,7 +98,7 @@ def risk(
     answers, identity = read_answers(table), find_column(table, *_IDS)
     people = model.assess(answers)
     if identity:
-        people.insert(0, identity, table.keys(identity))
+        people.insert(0, identity, table.texts(identity))
     people.insert(0, "row", table.row_numbers)
     notes = unread_columns(table, [identity, *answers.columns.values()])
     return Risks(table.name, people, _tally(answers, model), model, notes)

@@ -17,6 +17,7 @@ KEYS = ["model", "reference_date", "target", "horizon", "target_end_date", "loca
 TARGET_COLUMNS = ("target", "target_variable")
 GIVEN_BASELINE = "the baseline file"
 
+_TEXTS = ("model", "target", "location")
 _OLD_TARGET = re.compile(r"(-?\d+) (?:wk|day) ahead (.+)")
 
 
@@ -71,31 +72,47 @@ def read_submissions(
     parts = list(map(_rows, tables, names))
     unused = sum(map(len, tables)) - sum(map(len, parts))
     if baseline is not None:
-        parts.append(_rows(baseline, GIVEN_BASELINE).assign(model=GIVEN_BASELINE))
-    rows = pd.concat(parts, ignore_index=True)
-    forecast = rows.groupby(KEYS, dropna=False).ngroup().to_numpy()
-    levels, level = np.unique(rows["level"], return_inverse=True)
-    repeats = pd.Index(forecast * len(levels) + level).duplicated()
-    if repeats.any():
-        row = rows.iloc[repeats.argmax()]
+        parts.append(
+            _rows(baseline, GIVEN_BASELINE)
+            .assign(model=GIVEN_BASELINE)
+            .astype({"model": "category"})
+        )
+    rows = _joined(parts)
+    forecast = rows.groupby(KEYS, dropna=False, observed=True).ngroup().to_numpy()
+    level, levels = pd.factorize(rows["level"].to_numpy(), sort=True)
+    cells = forecast * len(levels) + level
+    if np.bincount(cells).max() > 1:
+        row = rows.iloc[pd.Index(cells).duplicated().argmax()]
         raise InputError(
             f"The quantile {row['level']:g} for {row['location']!r} on "
             f"{row['target_end_date']:%Y-%m-%d} is given twice by {row['model']!r}, the second "
             f"time in row {row['row']}. Check the location column, and score one scenario or "
             "age group at a time."
         )
-    first = np.unique(forecast, return_index=True)[1]
+    first = np.full(forecast.max() + 1, len(rows))
+    np.minimum.at(first, forecast, np.arange(len(rows)))
     quantiles = np.full((len(first), len(levels)), np.nan)
     quantiles[forecast, level] = rows["value"]
     keys = rows.iloc[first][[*KEYS, "weekly"]].reset_index(drop=True)
-    return Submissions(keys, quantiles, levels), unused
+    return Submissions(keys.astype(dict.fromkeys(_TEXTS, "str")), quantiles, levels), unused
+
+
+def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Texts stay codes, which are far quicker to group by, and for that need shared categories."""
+    known = {
+        name: sorted({text for p in parts for text in p[name].cat.categories}) for name in _TEXTS
+    }
+    types = {name: pd.CategoricalDtype(pd.Index(known[name], "str")) for name in _TEXTS}
+    return pd.concat([part.astype(types) for part in parts], ignore_index=True)
 
 
 def _rows(table: Table, name: str) -> pd.DataFrame:
     level = _required(table, "output_type_id", "quantile", "quantile_level")
     value = _required(table, "value", "prediction", "predicted")
     if kind := first_of(table, "output_type", "type"):
-        table = table.take(_texts(table, kind, "").str.lower().to_numpy() == "quantile")
+        kinds = _texts(table, kind, "")
+        if not (wanted := kinds.categories.str.lower() == "quantile").all():
+            table = table.take(wanted[kinds.codes])
     if not len(table):
         raise InputError(f"{table.name} has no rows whose {kind} is 'quantile'. WIS needs them.")
     made = _required(table, "reference_date", "origin_date", "forecast_date")
@@ -116,11 +133,12 @@ def _rows(table: Table, name: str) -> pd.DataFrame:
     )
 
 
-def _timing(table: Table, made: np.ndarray) -> dict[str, np.ndarray | pd.Index]:
+def _timing(table: Table, made: np.ndarray) -> dict[str, np.ndarray | pd.Categorical]:
     """The target, the dates and the horizon, and whether that counts weeks."""
     end = table.dates("target_end_date")
     days = (end - made) / np.timedelta64(1, "D")
-    codes, targets = _texts(table, first_of(table, *TARGET_COLUMNS), "").factorize()
+    named = _texts(table, first_of(table, *TARGET_COLUMNS), "")
+    codes, targets = named.codes.astype(np.intp), named.categories
     stated = [float(found[1]) if (found := _OLD_TARGET.fullmatch(t)) else np.nan for t in targets]
     horizon = table.numbers("horizon") if table.has("horizon") else np.take(stated, codes)
     horizon = np.where(np.isnan(horizon), days, horizon)
@@ -129,16 +147,16 @@ def _timing(table: Table, made: np.ndarray) -> dict[str, np.ndarray | pd.Index]:
     weeks |= np.asarray(targets.str.contains(r"\bwk\b"))
     return {
         "reference_date": made,
-        "target": targets.map(bare_target).take(codes),
+        "target": pd.Categorical(targets.map(bare_target)).take(codes),
         "horizon": pd.to_numeric(horizon, downcast="integer"),
         "target_end_date": end,
         "weekly": weeks[codes],
     }
 
 
-def _texts(table: Table, column: str | None, default: str) -> pd.Index:
+def _texts(table: Table, column: str | None, default: str) -> pd.Categorical:
     codes, texts = table.levels(column) if column else (np.zeros(len(table), int), [default])
-    return pd.Index(texts, dtype="str").take(codes)
+    return pd.Categorical.from_codes(codes, pd.Index(texts, dtype="str"))
 
 
 def _required(table: Table, *names: str) -> str:

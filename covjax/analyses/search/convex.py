@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import safetensors.numpy
-from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from covjax.analyses.search.families import Candidate
@@ -61,6 +60,8 @@ def convex_weights(
 
 
 def _run(jobs: Sequence[Job], runner: Runner, label: str) -> list[np.ndarray]:
+    from sklearn.exceptions import ConvergenceWarning  # not needed to predict
+
     # A fit that fails is reported among the results, and the runner has a thread on each core.
     with (
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),

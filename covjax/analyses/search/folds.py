@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from covjax.analyses.search.metrics import best_constant, error
 from covjax.errors import InputError
@@ -35,6 +34,8 @@ def split(
     `units` numbers each row's time or group from 0, or else the rows themselves. Forward folds
     train on all earlier times, and the held-out rows are the latest.
     """
+    from sklearn.model_selection import KFold, TimeSeriesSplit  # not needed to predict
+
     count, forward = units.max() + 1, cv == "forward"
     order = np.arange(count) if forward else np.random.default_rng(seed).permutation(count)
     held = max(round(holdout * count), holdout > 0)
