@@ -39,9 +39,9 @@ def entries(contender: str, work: Workload, machine: Machine) -> Iterator[tuple[
             work._replace(epochs=4, models=work.models if ensemble or contender == "covjax" else 1),
         )
     elif contender == "covjax":
-        yield 1, work._replace(models=4 * machine.cores, epochs=4 if work.network == "mlp" else 20)
+        yield 1, work._replace(models=4 * machine.cores, epochs=4 if work.network == "mlp" else 40)
     elif ensemble:
-        for models in (4, 8, 16) if work.network == "mlp" else (16, 32, 64):
+        for models in (4, 8, 16) if work.network == "mlp" else (16, 64, 128):
             yield machine.cores, work._replace(models=models)
     else:
         yield 1 if contender == "Keras" else machine.cores, work._replace(epochs=2)

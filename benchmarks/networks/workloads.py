@@ -43,6 +43,7 @@ def by_covjax(work: Workload, runner: object = None) -> Train:
 
     import covjax
 
+    covjax.configure()
     hidden, outputs = tuple(work.hidden), work.outputs
     module = {
         "mlp": covjax.MLP(hidden, "elu", outputs),

@@ -9,6 +9,8 @@ INITIALIZERS = {
     "glorot": nn.initializers.glorot_uniform(),
     "normal": nn.initializers.variance_scaling(1.0, "fan_in", "normal"),
 }
+# The columns that the CPU's matrix kernel takes at once, with AVX-512.
+_BLOCK = 64
 
 
 class ColumnDense(nn.Module):
@@ -30,33 +32,45 @@ def affine(kernel: Array, bias: Array, columns: Array) -> Array:
 
 def product(kernel: Array, columns: Array) -> Array:
     """kernelᵀ @ columns."""
-    return _untransposed(kernel, columns) if jax.__version_info__ < (0, 11) else kernel.T @ columns
+    return _cpu_product(kernel, columns) if _on_cpu() else kernel.T @ columns
 
 
 @jax.custom_jvp
-def _untransposed(kernel: Array, columns: Array) -> Array:
+def _cpu_product(kernel: Array, columns: Array) -> Array:
     """In JAX 0.10, the last for Python 3.11, the fastest kernel takes no transposed left operand.
 
     So the transpose is kept out of the product, and reverse mode is spelt to have none either.
     """
-    return _hidden(kernel.T) @ columns
+    old = jax.__version_info__ < (0, 11)
+    return (jax.lax.optimization_barrier(kernel.T) if old else kernel.T) @ columns
 
 
-_untransposed.defjvps(
-    lambda tangent, _, kernel, columns: (columns.T @ tangent).T,
-    lambda tangent, _, kernel, columns: jnp.tensordot(kernel, tangent, (0, 0)),
-)
+def _kernel_tangent(tangent: Array, _: Array, kernel: Array, columns: Array) -> Array:
+    """A product's last, partial block of columns can take longer than a full one, so it is filled.
+
+    The filling adds zeros here. Transposed, it is a concatenation, which is quicker than a pad.
+    """
+    width = kernel.shape[1]
+    if not 0 < (filling := -width % _BLOCK) < _BLOCK // 4:
+        return (columns.T @ tangent).T
+    real, zeros = jnp.split((columns.T @ jnp.pad(tangent, ((0, 0), (0, filling)))).T, [width])
+    return real + jnp.pad(zeros, ((0, width - filling), (0, 0)))
+
+
+_cpu_product.defjvps(_kernel_tangent, lambda t, _, kernel, __: jnp.tensordot(kernel, t, (0, 0)))
 
 
 def stored(values: Array) -> Array:
     """`values`, which like their gradient are computed once and then read from memory.
 
-    XLA repeats cheap arithmetic for each reader, so that a chain of it costs the square of its
-    length, or more. It never repeats a division, and LLVM then drops this one.
+    On a CPU, XLA repeats cheap arithmetic for each reader, so that a chain of it costs the square
+    of its length, or more. It never repeats a division, and LLVM then drops this one.
     """
-    return values / _hidden(jnp.ones((), values.dtype))
+    return (
+        values / jax.lax.optimization_barrier(jnp.ones((), values.dtype)) if _on_cpu() else values
+    )
 
 
-def _hidden(values: Array) -> Array:
-    """`values`, kept from the simplifier of XLA's CPU compiler."""
-    return jax.lax.platform_dependent(values, cpu=jax.lax.optimization_barrier, default=lambda v: v)
+def _on_cpu() -> bool:
+    """Only speed depends on it. `lax.platform_dependent` would take time to trace both forms."""
+    return jax.default_backend() == "cpu"
