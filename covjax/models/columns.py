@@ -39,10 +39,14 @@ def product(kernel: Array, columns: Array) -> Array:
 def _cpu_product(kernel: Array, columns: Array) -> Array:
     """In JAX 0.10, the last for Python 3.11, the fastest kernel takes no transposed left operand.
 
-    So the transpose is kept out of the product, and reverse mode is spelt to have none either.
+    So the smaller operand is transposed beforehand, and reverse mode is spelt to need none.
     """
-    old = jax.__version_info__ < (0, 11)
-    return (jax.lax.optimization_barrier(kernel.T) if old else kernel.T) @ columns
+    apart = jax.lax.optimization_barrier
+    if jax.__version_info__ >= (0, 11):
+        return kernel.T @ columns
+    if 4 * columns.shape[1] <= kernel.shape[1]:
+        return apart(apart(columns.T) @ kernel).T
+    return apart(kernel.T) @ columns
 
 
 def _kernel_tangent(tangent: Array, _: Array, kernel: Array, columns: Array) -> Array:
