@@ -32,6 +32,31 @@ def _private_cache(tmp_path_factory):
     os.environ["COVJAX_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _exact_products():
+    """Tests compare with oracles to float32's precision, which a GPU's TF32 products lack."""
+    import jax
+
+    if jax.default_backend() != "cpu":
+        jax.config.update("jax_default_matmul_precision", "highest")
+
+
+@pytest.fixture
+def compilations():
+    """The names of the programs that any thread compiles during the test."""
+    from jax import monitoring
+
+    names = []
+
+    def note(event, _, fun_name=None, **__):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    monitoring.register_event_duration_secs_listener(note)
+    yield names
+    monitoring.unregister_event_duration_listener(note)
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

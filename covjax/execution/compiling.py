@@ -1,11 +1,9 @@
 """Compiling each program once, however many threads want it."""
 
-import contextlib
 import functools
 import itertools
 import queue
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -23,18 +21,12 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
-# Seconds that threads share a program before a copy pays: from the cache folder, or compiled anew.
-_LOADING_PAYS, _COMPILING_PAYS = 1.0, 20.0
 
 _lookup = threading.Lock()
 
 
 class Program:
-    """A function compiled for arguments of one shape on one device. Calls wait for their result.
-
-    Threads that run one loaded program contend for its pools of scratch space, which costs a
-    twentieth on two cores. So once they have shared it for a while, they get copies.
-    """
+    """A function compiled for arguments of one shape on one device."""
 
     def __init__(self, function: Callable[..., Any], device: Device, structure: Any, types: Any):
         place = jax.sharding.make_single_device_sharding(device)
@@ -47,7 +39,6 @@ class Program:
         self._first: Any = None
         self._copies = itertools.count()
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._shared_seconds = 0.0
 
     def compile(self) -> "Program":
         with self._lock:
@@ -57,24 +48,21 @@ class Program:
         return self
 
     def __call__(self, *arguments: Any) -> Any:
-        own, start = self._borrow(), time.perf_counter()
-        try:
-            return jax.block_until_ready((own or self._first)(*arguments))
-        finally:
-            if own:
-                self._idle.put(own)
-            else:
-                self._shared_seconds += time.perf_counter() - start
+        return self._first(*arguments)
 
-    def _borrow(self) -> Any:
-        """A copy that no other thread has, or None."""
-        with contextlib.suppress(queue.Empty):
-            return self._idle.get_nowait()
-        cached = jax.config.values["jax_compilation_cache_dir"]
-        if self._shared_seconds < (_LOADING_PAYS if cached else _COMPILING_PAYS):
-            return None
-        self._shared_seconds = 0.0
-        return self._copy()
+    def alone(self, *arguments: Any) -> Any:
+        """The same, in a copy that no other thread is running.
+
+        Threads that share one contend for its scratch space, which costs a twentieth on two cores.
+        """
+        try:
+            own = self._idle.get_nowait()
+        except queue.Empty:
+            own = self._copy()
+        try:
+            return jax.block_until_ready(own(*arguments))
+        finally:
+            self._idle.put(own)
 
     def _copy(self) -> Any:
         # An idle option, which JAX's cache in memory tells apart and its cache on disk does not.

@@ -1,6 +1,7 @@
 """`fit_many`: the engine's pure functions, mapped over variants a chunk at a time."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,7 +80,8 @@ def _plan(
     setup = (recipe, variants[0], inputs, targets)
     state = jax.eval_shape(init, *setup)
     shape = trimmed(jax.eval_shape(finish, state, *setup), keep_params)
-    chunks = plan(recipe, variants, state, shape, runner)
+    steps = max(math.prod(leaf.shape[1:-1]) for leaf in jax.tree.leaves(inputs))
+    chunks = plan(recipe, variants, state, shape, steps, runner)
     return shared._replace(recipe=recipe), chunks, jax.tree.structure(shape)
 
 

@@ -26,7 +26,11 @@ _GPU_LANES = 4096
 
 
 class Chunk(NamedTuple):
-    """Variants that one worker trains, `lanes` at a time. `brief` fits need no progress report."""
+    """Variants that one worker trains, `lanes` at a time.
+
+    `brief` fits need no progress report. A `lengthy` chunk is one of so many, or so dear, that
+    each core gains from its own copy of the program.
+    """
 
     positions: np.ndarray
     variants: list[Variant]
@@ -34,6 +38,7 @@ class Chunk(NamedTuple):
     lanes: int
     cost: float
     brief: bool
+    lengthy: bool
 
     def stack(self, first: int, lanes: int) -> Variant:
         """`lanes` variants along a new axis, the last one repeated if they run out; or just one."""
@@ -118,10 +123,11 @@ def _check_alike(variants: list[Variant]) -> None:
 
 
 def plan(
-    recipe: Recipe, variants: list[Variant], state: State, fit: Fit, runner: Runner
+    recipe: Recipe, variants: list[Variant], state: State, fit: Fit, steps: int, runner: Runner
 ) -> list[Chunk]:
     """Chunks of like cost, given the shapes of one variant's state and result.
 
+    `steps` is the number of time steps in a row of the inputs, at each of which weights are used.
     A CPU core trains one variant at a time, which stays in its cache and costs only its own
     rows and epochs. A GPU trains thousands under `vmap`.
     """
@@ -150,11 +156,18 @@ def plan(
             starts = np.diff((np.cumsum(costs[members]) - costs[members]) // budget)
             parts, lanes = np.split(members, np.flatnonzero(starts) + 1), 1
         brief = bool(dearest <= _BRIEF_COST and dearest * lanes <= STACK_COST)
+        lengthy = platform == "cpu" and bool(steps * costs[members].sum() / workers > _copy_cost())
+        form = brief, lengthy
         chunks += [
-            Chunk(part, [variants[i] for i in part], capacities, lanes, costs[part].sum(), brief)
+            Chunk(part, [variants[i] for i in part], capacities, lanes, costs[part].sum(), *form)
             for part in parts
         ]
     return chunks
+
+
+def _copy_cost() -> float:
+    """The work after which a copy has paid: loaded from the cache folder, or compiled anew."""
+    return _CPU_CHUNK_COST * (1 if jax.config.values["jax_compilation_cache_dir"] else 20)
 
 
 def _most_lanes(recipe: Recipe, state: State, rows: int) -> int:

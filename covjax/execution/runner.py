@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from covjax.execution.compiling import program
+from covjax.execution.compiling import Program, program
 from covjax.execution.devices import Device, local_slots
 from covjax.execution.store import Store
 
@@ -27,7 +27,7 @@ class Worker:
         self.report = report
         self.compile_seconds = 0.0
 
-    def compile(self, function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    def compile(self, function: Callable[..., Any], *arguments: Any) -> Program:
         """`function`, compiled for pytrees of arrays like these. Pass the same object each time."""
         start = time.perf_counter()
         compiled = program(function, self.device, arguments)

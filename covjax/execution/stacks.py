@@ -15,7 +15,8 @@ from covjax.execution.runner import Arrays, Worker
 from covjax.training import Fit, Recipe, State, Status, Variant, advance, finish, init
 from covjax.training.network import PyTree, take
 
-_REPORT_SECONDS = 0.5
+# A long fit goes this far at first, and then as far as fills the time between reports.
+_FIRST_ROW_VISITS, _REPORT_SECONDS = 2**18, 0.5
 # A stack is reviewed this often, and goes on with a quarter of its lanes if the others are done.
 _REVIEWS, _SHRINK = 16, 4
 
@@ -64,11 +65,12 @@ def train_chunk(worker: Worker, shared: Shared, chunk: Chunk) -> Arrays:
             variants = chunk.stack(done, lanes)
             if chunk.brief:
                 report(0)
-                fits = worker.call(engine.whole, shared.recipe, variants, *data)
+                setup = (shared.recipe, variants, *data)
+                fits = _compiled(worker, chunk, engine.whole, *setup)(*setup)
             else:
                 setup = (shared.recipe, jax.device_put(variants, worker.device), *data)
                 state = worker.call(engine.init, *setup)
-                state = _proceed(worker, engine, state, setup, chunk.cost / total, report)
+                state = _proceed(worker, engine, state, setup, chunk, report)
                 fits = worker.call(engine.finish, state, *setup)
             parts.append([*map(np.asarray, jax.tree.leaves(fits))])
         except jax.errors.JaxRuntimeError as error:
@@ -91,20 +93,18 @@ def _proceed(
     engine: _Engine,
     state: State,
     setup: tuple[Any, ...],
-    cost: float,
+    chunk: Chunk,
     report: Callable[[float], None],
 ) -> State:
     """Train to the end, coming up for air to report progress and to drop finished variants.
 
     The clock decides when to report, but never when to drop: a stack's size affects rounding.
-    `cost` is that of one whole fit.
     """
     recipe, variants, *data = setup
-    program = worker.compile(engine.advance, state, np.int32(0), *setup)
+    program = _compiled(worker, chunk, engine.advance, state, np.int32(0), *setup)
     lanes, epoch = state.status.size, int(np.max(np.asarray(state.epoch)))
     review = -(-recipe.epochs // _REVIEWS) if lanes >= 2 * _SHRINK else recipe.epochs
-    # A quarter of a million row-visits at first; then what fills the time between reports.
-    stride = max(1, 2**18 // variants.rows.numbers.size)
+    stride = max(1, _FIRST_ROW_VISITS // variants.rows.numbers.size)
     while True:
         began, epochs = time.perf_counter(), min(stride, review - epoch % review)
         state, epoch = program(state, np.int32(epochs), *setup), epoch + epochs
@@ -113,15 +113,22 @@ def _proceed(
         if not running.any():
             return state
         stride = max(1, int(epochs * _REPORT_SECONDS / (time.perf_counter() - began)))
-        worth_compiling = cost * lanes * (1 - share) > STACK_COST
+        worth_compiling = chunk.cost / len(chunk.variants) * lanes * (1 - share) > STACK_COST
         if epoch % review == 0 and running.sum() <= lanes // _SHRINK and worth_compiling:
             break
     kept = np.argsort(~running, kind="stable")[: lanes // _SHRINK]
     few, own = worker.call(take, (state, variants), kept)
     few = _proceed(
-        worker, engine, few, (recipe, own, *data), cost, lambda f: report(1 - (1 - f) / _SHRINK)
+        worker, engine, few, (recipe, own, *data), chunk, lambda f: report(1 - (1 - f) / _SHRINK)
     )
     return worker.call(_put, state, kept, few)
+
+
+def _compiled(
+    worker: Worker, chunk: Chunk, function: Callable[..., Any], *arguments: Any
+) -> Callable[..., Any]:
+    program = worker.compile(function, *arguments)
+    return program.alone if chunk.lengthy else program
 
 
 def _put(state: State, lanes: jax.Array, few: State) -> State:

@@ -20,7 +20,7 @@ from covjax.models.columns import INITIALIZERS, ColumnDense, affine, product, st
 from covjax.models.mlp import MLP
 
 # Unrolled steps run faster than a `scan`, but each is compiled. Long windows go a block at a time.
-_UNROLLED, _BLOCK = 24, 6
+_UNROLLED, _BLOCK = 32, 6
 
 _Carry = tuple[Array, Array]
 

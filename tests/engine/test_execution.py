@@ -42,11 +42,15 @@ def assert_close(found, expected):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
 
 
-def test_a_fit_in_strides_equals_one_at_once(lone, long_fits):
+def test_a_fit_in_strides_equals_one_at_once(lone, long_fits, monkeypatch):
+    monkeypatch.setattr(stacks, "_FIRST_ROW_VISITS", 1)
+    monkeypatch.setattr(stacks, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(planning, "_copy_cost", lambda: 0)
     shares = []
     runner = Runner(progress=lambda _, share: shares.append(share))
     assert_close(fit_many(RECIPE, X, Y, VARIANTS, runner=runner), lone)
     assert shares == sorted(shares)
+    assert len(shares) >= lone.epochs.sum()
 
 
 def test_a_stack_drops_finished_variants_whatever_the_clock_says(
@@ -67,11 +71,10 @@ def test_a_stack_drops_finished_variants_whatever_the_clock_says(
     assert seen == [(8, 0), (2, 4)] * 2
 
 
-def test_brief_stacks_of_nearby_sizes_share_a_program(lone, one_gpu, caplog):
-    fit_many(RECIPE, X, Y, VARIANTS[1:])
-    with jax.log_compiles():
-        assert_close(fit_many(RECIPE, X, Y, VARIANTS[3:]), lone[3:])
-    assert "Compiling" not in caplog.text
+def test_brief_stacks_of_nearby_sizes_share_a_program(lone, one_gpu, compilations):
+    for first in 1, 3:
+        assert_close(fit_many(RECIPE, X, Y, VARIANTS[first:]), lone[first:])
+    assert compilations == ["jit(whole)"]
 
 
 def test_jobs_on_the_host_get_every_core_beside_a_gpu(monkeypatch):
@@ -86,14 +89,14 @@ def test_jobs_on_the_host_get_every_core_beside_a_gpu(monkeypatch):
 def test_a_busy_program_is_copied_from_the_cache_folder(tmp_path):
     code = """
 import os, jax, numpy as np, covjax
-from covjax.execution import Worker, compiling
+from covjax.execution import Worker
 covjax.configure()
-compiling._LOADING_PAYS, x = 0, np.arange(4.0, dtype="f4")
+x = np.arange(4.0, dtype="f4")
 program = Worker(jax.devices()[0]).compile(lambda x: 2 * x[1:], x)
 stored = os.listdir(jax.config.jax_compilation_cache_dir)
-taken = program._borrow()  # as if another thread were running it
-assert program(x).tolist() == [2, 4, 6]
-assert program._borrow().runtime_executable() is not taken.runtime_executable()
+taken = program._idle.get()  # as if another thread were running it
+assert program.alone(x).tolist() == [2, 4, 6]
+assert program._idle.get().runtime_executable() is not taken.runtime_executable()
 assert os.listdir(jax.config.jax_compilation_cache_dir) == stored
 print(len(stored))
 """

@@ -80,14 +80,12 @@ def test_a_masked_column_has_no_influence(fits):
     np.testing.assert_array_equal(fits[1].predict(X), fits[1].predict(X * [1, np.nan, 1]))
 
 
-def test_a_second_call_compiles_nothing_and_repeats_exactly(fits, caplog):
+def test_a_second_call_compiles_nothing_and_repeats_exactly(fits, compilations):
     fractions = []
-    with jax.log_compiles():
-        runner = Runner(progress=lambda _, fraction: fractions.append(fraction))
-        again = fit_many(RECIPE.replace(module=MLP((8,))), X, Y, VARIANTS, runner=runner)
+    runner = Runner(progress=lambda _, fraction: fractions.append(fraction))
+    again = fit_many(RECIPE.replace(module=MLP((8,))), X, Y, VARIANTS, runner=runner)
     jax.tree.map(np.testing.assert_array_equal, again, fits)
-    assert runner.seconds["compiling"] < runner.seconds["training"]
-    assert "Compiling" not in caplog.text
+    assert not compilations
     assert fractions == sorted(fractions)
     assert fractions[-1] == 1
 
@@ -114,14 +112,14 @@ def test_full_batches_of_different_sizes():
 
 
 def test_a_stack_that_exhausts_memory_is_split(fits, monkeypatch):
-    call = Worker.call
+    compile_ = Worker.compile
 
     def small_device(worker, function, *arguments):
         if any(isinstance(one, Variant) and one.key.ndim > 1 for one in arguments):
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: out of memory")
-        return call(worker, function, *arguments)
+        return compile_(worker, function, *arguments)
 
-    monkeypatch.setattr(Worker, "call", small_device)
+    monkeypatch.setattr(Worker, "compile", small_device)
     split = fit_many(RECIPE, X, Y, VARIANTS, runner=Runner(lanes=3))
     jax.tree.map(np.testing.assert_array_equal, split, fits)
 

@@ -48,7 +48,7 @@ def as_flax(kind, inputs, recurrent):
     return nn.GRUCell(size), params
 
 
-@pytest.mark.parametrize(("kind", "steps"), [(LSTM, 5), (GRU, 1), (LSTM, 25), (GRU, 30)])
+@pytest.mark.parametrize(("kind", "steps"), [(LSTM, 5), (GRU, 1), (LSTM, 37), (GRU, 36)])
 def test_recurrent_networks_and_their_gradients_match_flax_cells(kind, steps):
     windows = np.random.default_rng(0).normal(size=(7, steps, 3)).astype(np.float32)
     module = kind((4, 6))
