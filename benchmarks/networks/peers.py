@@ -165,10 +165,14 @@ def _training(work: Workload, forward: Forward, params: list[Any], compiled: boo
 
     take_step = _cuda_graph(step) if on_gpu else step
 
+    def shuffled() -> Any:
+        if on_gpu:  # one launch, however many models
+            return torch.rand(work.models, len(inputs), device=device).argsort(1)
+        return torch.stack([torch.randperm(len(inputs)) for _ in range(work.models)])
+
     def train() -> int:
         for _ in range(work.epochs):
-            orders = [torch.randperm(len(inputs), device=device) for _ in range(work.models)]
-            for batch in torch.stack(orders).split(work.batch, dim=1):
+            for batch in shuffled().split(work.batch, dim=1):
                 rows.copy_(batch)
                 take_step()
         params[-1].sum().item()  # waits for the device
@@ -180,6 +184,7 @@ def _training(work: Workload, forward: Forward, params: list[Any], compiled: boo
 def _cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
     import torch
 
+    torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(3):
             step()

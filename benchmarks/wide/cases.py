@@ -1,4 +1,4 @@
-"""Each feature on a small and a large input. None of these sizes was used to choose a setting."""
+"""Each feature on a small and a large input. They differ in size from the studies."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -99,7 +99,7 @@ def _study(name: str, rivals: Any) -> Case:
 
 
 _FEW = {"batches": 40, "epochs": 25, "models": 16}
-_MANY = {"batches": 60, "epochs": 8, "models": 32}
+_MANY = {"batches": 60, "epochs": 4, "models": 32}
 
 CASES = {
     "mlp, small": _networks("mlp", (24,) * 3, features=5, batch=48, **_FEW),

@@ -14,6 +14,12 @@ from benchmarks.wide.files import PEER_MODEL, TABLE, TRUTH, WORKLOADS
 INTERVALS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]
 
 
+def _read(file: str) -> Any:
+    import pandas as pd
+
+    return pd.read_csv(file, engine="pyarrow")
+
+
 def networks(contender: str) -> None:
     """Only the training: networks of the sizes, batches and steps that covjax trained.
 
@@ -22,7 +28,7 @@ def networks(contender: str) -> None:
     from benchmarks.networks.workloads import Workload
 
     listed = json.loads(Path(WORKLOADS).read_bytes())
-    processes = 1 if listed["platform"] == "gpu" or contender == "Keras" else listed["cores"]
+    processes = 1 if listed["platform"] == "gpu" else listed["cores"]
     for fields in listed["workloads"]:
         work = Workload(**fields | {"hidden": tuple(fields["hidden"])})
         share = work.models / processes
@@ -46,7 +52,7 @@ def grid_search() -> Any:
     import pandas as pd
     from sklearn import linear_model, model_selection, neural_network, pipeline, svm
 
-    table = pd.read_csv(TABLE)
+    table = _read(TABLE)
     x = ((table - table.mean()) / table.std()).to_numpy()
     x, y, either = x[:, :-1], x[:, -1], [True, False]
     mlp = {
@@ -59,8 +65,9 @@ def grid_search() -> Any:
         {"m": [linear_model.Lasso()], "m__alpha": [1e-5, 1e-4, 1e-3, 1e-2]},
         mlp | {"m__solver": ["lbfgs"], "m__alpha": [1e-4, 0.1, 3.0]},
         mlp | {"m__learning_rate_init": [0.01], "m__alpha": [0.01]},
-        {"m": [svm.SVR()], "m__C": [1.0, 10.0]},
     ]
+    if len(x) <= 3000:  # beyond that, covjax skips it too
+        grid.append({"m": [svm.SVR()], "m__C": [1.0, 10.0]})
     search = model_selection.GridSearchCV(
         pipeline.Pipeline([("m", svm.SVR())]), grid, scoring="neg_mean_absolute_error", n_jobs=-1
     )
@@ -71,10 +78,9 @@ def grid_search() -> Any:
 
 def _series() -> Any:
     import numpy as np
-    import pandas as pd
 
-    table = pd.read_csv(TABLE, parse_dates=["date"]).set_axis(["unique_id", "ds", "y"], axis=1)
-    return table.assign(y=np.log1p(table["y"]))
+    table = _read(TABLE).set_axis(["unique_id", "ds", "y"], axis=1)
+    return table.assign(ds=table["ds"].astype("datetime64[ns]"), y=np.log1p(table["y"]))
 
 
 def autoets(horizon: int) -> Any:
@@ -118,10 +124,9 @@ def neuralforecast(horizon: int) -> Any:
 def weighted_interval_score() -> Any:
     """WIS alone, without its parts, coverage or a baseline."""
     import numpy as np
-    import pandas as pd
 
-    truth = pd.read_csv(TRUTH).rename(columns={"date": "target_end_date"})
-    rows = pd.read_csv(TABLE).merge(truth)
+    truth = _read(TRUTH).rename(columns={"date": "target_end_date"})
+    rows = _read(TABLE).merge(truth)
     error, level = rows["cases"] - rows["value"], rows["output_type_id"]
     rows["wis"] = 2 * np.maximum(level * error, (level - 1) * error)
     return rows.groupby(["location", "reference_date", "horizon"])["wis"].mean().reset_index()
@@ -130,9 +135,8 @@ def weighted_interval_score() -> Any:
 def risks() -> Any:
     """An unknown answer counts as half a yes, where covjax averages over both."""
     import joblib
-    import pandas as pd
 
-    table = pd.read_csv(TABLE)
+    table = _read(TABLE)
     answers = table.drop(columns=["id", "age"])
     inputs = ((answers == "yes") + answers.isna() / 2).assign(age=table["age"] / 100)
     return table[["id"]].assign(risk=joblib.load(PEER_MODEL).predict(inputs.to_numpy()))
@@ -142,5 +146,5 @@ def predictions() -> Any:
     import joblib
     import pandas as pd
 
-    inputs = pd.read_csv(TABLE).drop(columns="y").to_numpy()
+    inputs = _read(TABLE).drop(columns="y").to_numpy()
     return pd.DataFrame({"prediction": joblib.load(PEER_MODEL).predict(inputs)})

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,23 +16,30 @@ from covjax.models import Experts
 
 @dataclasses.dataclass
 class Recorder(Runner):
-    batches: dict[Workload, list[int]] = dataclasses.field(
+    """`fits` holds each fit's batches in an epoch, and the epochs that it ran."""
+
+    fits: dict[Workload, list[tuple[int, int]]] = dataclasses.field(
         default_factory=lambda: collections.defaultdict(list)
     )
 
     def map(self, jobs: Sequence[Job], label: str = "Training") -> Any:
-        for job in jobs:
+        results = super().map(jobs, label)
+        for job, leaves in zip(jobs, results, strict=True):
             if job.function is train_chunk and (kind := _kind(job.shared)):
                 size = job.shared.recipe.batch_size
-                self.batches[kind] += [-(-int(v.rows.size) // size) for v in job.chunk.variants]
-        return super().map(jobs, label)
+                batches = [-(-int(v.rows.size) // size) for v in job.chunk.variants]
+                epochs = [leaf for leaf in leaves if leaf.dtype.kind == "i"][-1]  # a Fit's last
+                self.fits[kind] += zip(batches, epochs.tolist(), strict=True)
+        return results
 
     def workloads(self) -> list[Workload]:
         """Like networks as one workload, which suits an ensemble better than their real order."""
-        return [
-            kind._replace(models=len(each), batches=round(sum(each) / len(each)))
-            for kind, each in self.batches.items()
-        ]
+        found = []
+        for kind, fits in self.fits.items():
+            epochs = round(statistics.mean(ran for _, ran in fits))
+            batches = round(statistics.mean(map(math.prod, fits)) / epochs)
+            found.append(kind._replace(models=len(fits), epochs=epochs, batches=batches))
+        return found
 
 
 def _kind(shared: Shared) -> Workload | None:
