@@ -5,14 +5,15 @@ import re
 import numpy as np
 
 from covjax.data import Table
+from covjax.data.cells import words
 
 _NUMBERED = r"( ?(id|name|code|number|num|no|nr))?"
 _INDIVIDUAL = re.compile(
     rf"(patient|subject|participant|person|respondent|animal|household){_NUMBERED}|[psu]?id|mrn"
 )
-_PLACE = re.compile(
-    r"(.* )?(hospital|clinic|site|cent(er|re)|ward|practice|facility|school|class|cluster|village"
-    rf"|district|county|fips|ags|unit){_NUMBERED}"
+_PLACE = (
+    "(hospital|clinic|site|cent(er|re)|ward|practice|facility|school|class|cluster|village"
+    "|district|county|fips|ags|unit)"
 )
 _ID = re.compile(r".* (id|uuid)|id .*|(user|case|sample)id")
 
@@ -30,16 +31,17 @@ def names_individuals(column: str) -> bool:
     >>> [names_individuals(name) for name in ("PatientID", "subject", "patient_age", "lipid")]
     [True, True, False, False]
     """
-    return bool(_INDIVIDUAL.fullmatch(_words(column)))
+    return bool(_INDIVIDUAL.fullmatch(words(column)))
 
 
 def names_ids(column: str) -> bool:
-    return names_individuals(column) or bool(_ID.fullmatch(_words(column)))
+    return names_individuals(column) or bool(_ID.fullmatch(words(column)))
 
 
-def names_places(column: str) -> bool:
-    return bool(_PLACE.fullmatch(_words(column)))
-
-
-def _words(column: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column))).lower()
+def holds_places(table: Table, column: str) -> bool:
+    """Whether it labels hospitals, districts or the like. Numbers may instead measure one."""
+    name = words(column)
+    if table.kind(column) != "number":
+        return bool(re.fullmatch(f"(.* )?{_PLACE}{_NUMBERED}", name))
+    coded = re.fullmatch(f"{_PLACE}{_NUMBERED}|.* {_PLACE} ?(id|code)", name)
+    return bool(coded) and not (table.is_numeric(column) and np.any(table.numbers(column) % 1 > 0))

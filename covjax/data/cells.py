@@ -1,6 +1,7 @@
 """Cells as text: what counts as missing, and how a key is spelt."""
 
 import datetime
+import re
 import unicodedata
 from typing import NamedTuple
 
@@ -59,6 +60,11 @@ def is_text(cells: pa.ChunkedArray) -> bool:
 def fold(text: str) -> str:
     """The form in which names and categories are compared: no letter case, no stray spaces."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def words(name: str) -> str:
+    """A column's name as lower-case words: PatientID and patient_id are both "patient id"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
 def quote(text: str) -> str:

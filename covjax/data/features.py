@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from covjax.data import cells
 from covjax.data.cells import NO_TEXT, fold, quote
 from covjax.data.limits import require_memory
 from covjax.data.numerals import with_word
@@ -88,12 +89,15 @@ def _sparseness(gaps: np.ndarray) -> str:
 
 
 def _costly(gaps: dict[str, np.ndarray]) -> dict[str, str]:
-    """The emptiest columns, as many as must go for half of the rows to be complete."""
+    """The emptiest columns, as many as must go for a tenth of the rows to be complete.
+
+    Losing rows costs precision, but losing a confounder gives a wrong answer, so rows go first.
+    """
     reasons, lost = {}, np.zeros(1, bool)
-    for name in sorted(gaps, key=lambda name: gaps[name].sum()):
-        if (lost | gaps[name]).mean() > 0.5:
+    for name in sorted(gaps, key=lambda name: (gaps[name].sum(), name)):
+        if (lost | gaps[name]).mean() > 0.9:
             count = gaps[name].sum()
-            reasons[name] = f"with its {count:,} gaps, most rows would be incomplete"
+            reasons[name] = f"with its {count:,} gaps, nearly all rows would be incomplete"
         else:
             lost = lost | gaps[name]
     return reasons
@@ -102,7 +106,7 @@ def _costly(gaps: dict[str, np.ndarray]) -> dict[str, str]:
 def _objection(table: Table, name: str) -> str:
     """Why a column should not become a feature unasked, or "" if it should."""
     kind = table.kind(name)
-    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    words = cells.words(name)
     if _UNNAMED.fullmatch(words):
         return "it has no name"
     if kind == "date":

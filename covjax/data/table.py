@@ -167,8 +167,9 @@ class Table:
         codes, texts = self._distinct(name)
         if _are_flags(texts.filter(np.bincount(codes, minlength=len(texts)) > 0)):
             return "flag"
-        # However many cells say <5, the others are measurements. Bands alone are categories.
-        nearly = read and numerals.nearly_numbers(texts)[codes][parsed.unread].sum()
+        # However many cells say <5, the others are measurements. Bands and a 0 are categories.
+        measured = read and np.any(np.abs(parsed.values) > 0)
+        nearly = measured and numerals.nearly_numbers(texts)[codes][parsed.unread].sum()
         if read and read + nearly > unread - nearly:
             return "number"
         sample = codes[~cells.among(texts, cells.NO_VALUE)[codes]][:_KIND_SAMPLE]

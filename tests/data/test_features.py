@@ -103,8 +103,8 @@ def test_measurements_never_become_text(values, cell):
         choose("crp", values)
 
 
-def test_gaps_together_never_cost_most_of_the_rows():
-    a, b = np.where(COUNT < 20, np.nan, NOISE), np.where(COUNT > 35, np.nan, NOISE)
+def test_gaps_together_never_cost_nearly_all_rows():
+    a, b = np.where(COUNT < 28, np.nan, NOISE), np.where(COUNT > 30, np.nan, NOISE)
     features, left_out = choose_features(table_of(b=b, a=a, y=NOISE), None, ["y"])
     assert (features, list(left_out)) == (["a"], ["b"])
     # Where the target is missing too, a gap costs nothing.

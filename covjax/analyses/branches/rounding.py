@@ -29,7 +29,7 @@ def heap_step(values: np.ndarray, counts: np.ndarray) -> float:
     """The distance between favourite values, such as tens among blood pressures; or 0.
 
     Heaps are evenly spaced values that far outnumber their neighbours. Unlike narrow branches,
-    they have other values all the way between them.
+    they have other values all the way between them, and about as many halfway as beside them.
     """
     around = np.pad(counts, 1)
     heaps = np.flatnonzero(_excess(counts, np.maximum(around[:-2], around[2:])) > _STANDS_OUT)
@@ -43,7 +43,18 @@ def heap_step(values: np.ndarray, counts: np.ndarray) -> float:
         return 0.0
     rungs = (values - values[heaps[even.argmax()]]) / step
     on = np.abs(rungs - rungs.round()) < 0.01
+    if _thins_out(rungs[~on] % 1, counts[~on]):
+        return 0.0
     return max(float(step), heap_step(values[on], counts[on]))  # tens among fives
+
+
+def _thins_out(phases: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether values halfway between two peaks are much rarer than those beside one."""
+    places, which = np.unique(phases.round(2), return_inverse=True)
+    totals, middle = np.bincount(which, counts), np.abs(places - 0.5) < 0.26
+    if middle.all() or not middle.any():
+        return False
+    return bool(totals[middle].mean() < totals[~middle].mean() / 2)
 
 
 def rate_step(values: np.ndarray, counts: np.ndarray) -> float:

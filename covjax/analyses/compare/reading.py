@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.compare.sample import Sample
-from covjax.analyses.roles import names_ids, names_places, target_values
+from covjax.analyses.roles import holds_places, names_ids, target_values
 from covjax.data import Encoding, Table, choose_features
 from covjax.data.cells import fold, quote
 from covjax.errors import InputError
@@ -72,7 +72,9 @@ def prepare(table: Table, roles: Roles) -> Prepared:
     values = [name for name in (roles.target, roles.group, roles.time) if name]
     values += roles.coords or []
     cluster = None if roles.block or roles.coords else _cluster(table, roles, [*keys, *values])
-    named, keys = keys, [*keys, *filter(None, [cluster])]
+    # A unit's repeated rows are no cluster design, and are refused below.
+    named = [*keys, *([cluster] if cluster and not _UNIT.search(cluster) else [])]
+    keys += filter(None, [cluster])
     derived, _ = choose_features(table, roles.derived, [*keys, *values])
     features, unused = choose_features(table, roles.features, [*keys, *values])
     features = list(dict.fromkeys([*features, *derived]))
@@ -163,7 +165,7 @@ def _cluster(table: Table, roles: Roles, taken: list[str]) -> str | None:
     table, groups, ranks = table.take(groups >= 0), groups[groups >= 0], {}
     units = table.levels(roles.unit)[0] if roles.unit else np.arange(len(table))
     for name in table.columns:
-        named = names_places(name) or names_ids(name)
+        named = holds_places(table, name) or names_ids(name)
         if name in used or not (named or table.kind(name) == "text"):
             continue
         known = ~table.missing(name)

@@ -16,6 +16,7 @@ from covjax.analyses.forecast.results import Forecasts
 from covjax.analyses.forecast.rolling import Made, first_origin, periods_needed, roll
 from covjax.analyses.forecast.windows import Cases
 from covjax.data import TableLike, as_table
+from covjax.data.dates import option_date
 from covjax.errors import InputError, check_seeds
 from covjax.execution import Runner
 from covjax.metrics import LEVELS, interval_scores
@@ -58,7 +59,7 @@ def forecast(
     """
     _check(model, horizon=horizon, every=every)
     check_seeds(seeds)
-    table, start = as_table(table), _as_date(backtest_from)
+    table, start = as_table(table), option_date(backtest_from, "--backtest-from")
     listed = (features,) if isinstance(features, str) else tuple(features or ())
     given = to_panel(read_records(table, Columns(target or "", time, unit, listed)), table.name)
     grid = Reading((False,) * len(given.values), False).apply(given, weekly)
@@ -102,15 +103,6 @@ def _check(model: str, **counts: int | None) -> None:
     for name, count in counts.items():
         if count is not None and not (isinstance(count, int | np.integer) and count >= 1):
             raise InputError(f"--{name} must be a whole number from 1, not {count!r}.")
-
-
-def _as_date(value: str | datetime.date | np.datetime64 | None) -> np.datetime64 | None:
-    if value is None:
-        return None
-    try:
-        return np.datetime64(datetime.date.fromisoformat(str(value)[:10]))
-    except ValueError:
-        raise InputError(f"--backtest-from needs a date like 2021-03-31, not {value!r}.") from None
 
 
 def _origins(

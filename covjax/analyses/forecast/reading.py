@@ -8,6 +8,7 @@ import pandas as pd
 from covjax.analyses.forecast.panel import Panel, to_weeks
 
 SURE_RISES = 20
+_SMALL = 5  # a Poisson count of this mean is zero less than once in a hundred
 
 
 class Reading(NamedTuple):
@@ -53,9 +54,10 @@ def omits_zeros(values: np.ndarray, absent: np.ndarray) -> bool:
     """Whether these are counts, as from a list of cases, whose zeros are the `absent` rows.
 
     Any mixture of Poisson counts has at least ones² / (2 · twos) zeros (Chao 1984). Here several
-    are due, none is written, and enough rows are absent to be them.
+    are due, none is written, and enough rows are absent to be them, among small counts.
     """
     if not absent.any() or np.any(values < 1) or np.any(values % 1 > 0):
         return False
     due = np.sum(values == 1) ** 2 / (2 * np.sum(values == 2) + 2)
-    return bool(3 <= due <= 3 * absent.sum())
+    before = pd.DataFrame(values).ffill().to_numpy()[absent]
+    return bool(3 <= due <= 3 * absent.sum() and np.mean(before <= _SMALL) > 0.5)

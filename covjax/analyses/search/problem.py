@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covjax.analyses.roles import names_ids, names_individuals, names_places, target_values
+from covjax.analyses.roles import holds_places, names_ids, names_individuals, target_values
 from covjax.analyses.search.folds import UNITS
 from covjax.analyses.search.metrics import METRICS
 from covjax.data import Encoding, Table, choose_features
@@ -81,7 +81,7 @@ def _repeated_id(
     asked = [features] if isinstance(features, str) else features or []
     taken, ranks = {target, *map(table.column, asked)}, {}
     for name in table.columns:
-        if name not in taken and (names_ids(name) or names_places(name)):
+        if name not in taken and (names_ids(name) or holds_places(table, name)):
             known = table.take(~table.missing(name))
             count = len(known.levels(name)[1])
             if (_FEWEST_IDS if names_ids(name) else _FEWEST_PLACES) <= count < len(known):

@@ -1,0 +1,55 @@
+"""Plain tables that come close to a rule for awkward ones, and must not set it off."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import covjax
+from covjax.analyses.branches.rounding import heap_step
+from covjax.analyses.forecast.reading import omits_zeros
+from covjax.data import as_table, choose_features
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("name", ["distance_to_hospital", "days in hospital", "price_per_unit"])
+def test_a_measurement_named_after_a_place_is_a_feature_and_no_group(name, rng):
+    table = pd.DataFrame({name: rng.integers(80, size=500), "noise": rng.normal(size=500)})
+    table["y"] = 3 * table[name] + rng.normal(size=500)
+    found = covjax.search(table, "y", models=["linear"], metric="mae")
+    assert found.cv == "shuffled"
+    assert found.best["score"] < 1
+
+
+@pytest.mark.parametrize("gap", [5, 10])
+def test_evenly_spaced_branches_of_whole_numbers_are_no_heaps(gap, rng):
+    targets = np.round(gap * rng.integers(3, size=3000) + rng.normal(size=3000))
+    assert heap_step(*np.unique(targets, return_counts=True)) == 0
+
+
+def test_scattered_gaps_cost_rows_and_no_feature(rng):
+    table = pd.DataFrame(rng.normal(size=(2000, 10))).add_prefix("x")
+    table = table.mask(rng.random(table.shape) < 0.1)
+    assert choose_features(as_table(table), None, []) == (list(table), {})
+
+
+def test_rows_that_are_absent_among_large_counts_are_no_zeros(rng):
+    counts, absent = rng.integers(1, 100, (300, 10)), rng.random((300, 10)) < 0.02
+    assert not omits_zeros(np.where(absent, np.nan, counts), absent)
+
+
+def test_many_hospitals_within_the_arms_become_the_clusters(rng):
+    hospital = np.arange(600) % 30
+    table = pd.DataFrame({"hospital": [f"h{i}" for i in hospital], "arm": hospital % 2})
+    table = table.assign(age=rng.normal(size=600), y=rng.normal(size=600))
+    assert covjax.compare(table, "y", "arm", networks=False).summary()["cluster"] == "hospital"
+
+
+def test_bands_beside_a_zero_are_categories(rng):
+    assert (
+        as_table(pd.DataFrame({"dose": rng.choice(["0", "<10", ">=10"], 300)})).kind("dose")
+        == "text"
+    )
