@@ -38,6 +38,7 @@ def _phase(frame: FrameType | None) -> str:
 def _busy() -> list[str]:
     """The main thread's phase or, while it waits for workers, theirs."""
     frames = sys._current_frames()
+    del frames[threading.get_ident()]  # a cycle, which would keep every thread's arrays alive
     main = _phase(frames.pop(threading.main_thread().ident))
     workers = [phase for phase in map(_phase, frames.values()) if phase != "other"]
     return workers if main == "training" and workers else [main]
