@@ -177,7 +177,7 @@ def test_the_history_that_is_asked_for_is_enough(long, days, horizon, needed):
         ({"horizon": 0}, "--horizon"),
         ({"horizon": 10**9}, "lower --horizon"),
         ({"model": "arima"}, "Choose from mlp"),
-        ({"backtest_from": "01/02/2021"}, "a date like"),
+        ({"backtest_from": "01/02/2021"}, "a date such as"),
         ({"backtest_from": "2021-01-05"}, "between 2021-02-05 and 2021-02-19"),
         ({"backtest_from": "2022-01-05"}, "between 2021-02-05 and 2021-02-19"),
     ],
