@@ -116,7 +116,7 @@ def _proceed(
         worth_compiling = chunk.cost / len(chunk.variants) * lanes * (1 - share) > STACK_COST
         if epoch % review == 0 and running.sum() <= lanes // _SHRINK and worth_compiling:
             break
-    kept = np.argsort(~running, kind="stable")[: lanes // _SHRINK]
+    kept = np.argsort(~running, kind="stable")[: lanes // _SHRINK].astype(np.int32)
     few, own = worker.call(take, (state, variants), kept)
     few = _proceed(
         worker, engine, few, (recipe, own, *data), chunk, lambda f: report(1 - (1 - f) / _SHRINK)
