@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from covjax.data import cells
 from covjax.data.cells import NO_TEXT, fold, quote
-from covjax.data.limits import require_memory
+from covjax.data.limits import ADVICE
 from covjax.data.numerals import with_word
 from covjax.data.table import Kind, Table
 from covjax.errors import InputError
+from covjax.memory import require_memory
 from covjax.threads import in_threads
 
 MAX_LEVELS = 1000
@@ -222,7 +223,7 @@ class Encoding:
 
     def encode(self, table: Table) -> np.ndarray:
         """A float64 matrix of shape (rows, names), with NaN for missing values."""
-        require_memory(table.name, 2 * 8 * len(table) * len(self.names))
+        require_memory(table.name, 2 * 8 * len(table) * len(self.names), ADVICE)
         blocks = in_threads(lambda feature: _encode(table, feature), self.features)
         return np.column_stack(blocks) if blocks else np.empty((len(table), 0))
 

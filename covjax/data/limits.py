@@ -1,16 +1,12 @@
 """The largest input, checked before the memory is spent."""
 
-from pathlib import Path
-
-import psutil
-
 from covjax.errors import InputError
+from covjax.memory import require_memory
 
 MAX_BYTES = 2 * 2**30
 MAX_CELLS = 500_000_000
 MAX_COLUMNS = 20_000
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 ADVICE = "Keep only the rows and columns that you need, or split the file."
 
 
@@ -22,7 +18,7 @@ def require_size(name: str, size: int) -> None:
             + ADVICE
         )
     # Its bytes, their decoded text and the parsed cells are all held for a moment.
-    require_memory(name, 4 * size)
+    require_memory(name, 4 * size, ADVICE)
 
 
 def require_shape(name: str, rows: int, columns: int, bytes_per_cell: int) -> None:
@@ -32,20 +28,4 @@ def require_shape(name: str, rows: int, columns: int, bytes_per_cell: int) -> No
             f"{name} has {rows:,} rows and {columns:,} columns, and covjax reads at most "
             f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. {ADVICE}"
         )
-    require_memory(name, rows * columns * bytes_per_cell)
-
-
-def free_memory() -> int:
-    """Bytes that this process can still take, within its container's limit if it has one."""
-    free = psutil.virtual_memory().available
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        return min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
-
-
-def require_memory(name: str, needed: int) -> None:
-    if needed > (free := free_memory()):
-        raise InputError(
-            f"{name} needs at least {needed / 2**30:.2g} GiB of memory, and {free / 2**30:.2g} GiB "
-            f"is free. {ADVICE}"
-        )
+    require_memory(name, rows * columns * bytes_per_cell, ADVICE)

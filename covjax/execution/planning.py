@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import psutil
 
 from covjax.errors import InputError
 from covjax.execution.runner import Runner
+from covjax.memory import require_memory
 from covjax.training import Fit, Recipe, Stages, State, Variant
 from covjax.training.network import narrowed
 from covjax.training.rows import Rows
@@ -196,9 +196,5 @@ def _bytes(tree: Any) -> int:
 
 
 def _check_memory(count: int, each: int) -> None:
-    needed, free = 2 * count * each, psutil.virtual_memory().available  # chunks, then joined
-    if needed > free:
-        raise InputError(
-            f"the results of {count:,} fits need {needed / 1e9:,.1f} GB, but {free / 1e9:.1f} GB "
-            "is free; train fewer variants (seeds, folds or candidates), or smaller networks"
-        )
+    advice = "Train fewer variants (seeds, folds or candidates), or smaller networks."
+    require_memory(f"Keeping {count:,} fits", 2 * count * each, advice)  # chunks, then joined

@@ -344,7 +344,7 @@ def test_a_stray_cell_far_from_the_table_is_refused_before_it_fills_memory(read)
 
 
 def test_a_file_that_cannot_fit_in_memory_is_refused(read, monkeypatch):
-    monkeypatch.setattr(limits, "free_memory", lambda: 100)
+    monkeypatch.setattr("covjax.memory.free_memory", lambda: 100)
     with pytest.raises(InputError, match="of memory"):
         read(CLEAN)
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import Lasso, LinearRegression
 
 import covjax
 from covjax import InputError
-from covjax.analyses.search import convex, recipes
+from covjax.analyses.search import convex
 from covjax.analyses.search.metrics import best_constant, error
 
 RNG = np.random.default_rng(0)
@@ -170,7 +170,7 @@ def test_mistakes_are_refused(options, message):
 
 
 def test_a_network_too_large_for_memory_is_refused(monkeypatch):
-    monkeypatch.setattr(recipes, "free_memory", lambda: 2**30)
+    monkeypatch.setattr("covjax.memory.free_memory", lambda: 2**30)
     with pytest.raises(InputError, match="smaller layers"):
         covjax.search(TABLE, "y", grid={"mlp": {"hidden_layer_sizes": [[2000] * 20]}})
 

@@ -14,9 +14,10 @@ from covjax.analyses.search.problem import Problem, read_problem
 from covjax.analyses.search.records import Search, SearchModel
 from covjax.analyses.search.validation import Validator, predict
 from covjax.data import TableLike, as_table
-from covjax.data.limits import require_memory
+from covjax.data.limits import ADVICE
 from covjax.errors import InputError
 from covjax.execution import Runner
+from covjax.memory import require_memory
 
 MAX_FOLDS = 100
 _CONSTANTS = {"mape": "best constant", "mae": "median", "rmse": "mean"}
@@ -64,7 +65,7 @@ def search(
         raise InputError(f"--holdout is a share of the rows, from 0 to below 1, not {holdout}.")
     table = as_table(table)
     problem = read_problem(table, target, features, time, group, cv, metric)
-    require_memory(table.name, problem.inputs.nbytes * (folds + 8))
+    require_memory(table.name, problem.inputs.nbytes * (folds + 8), ADVICE)
     candidates = make_grid(grid, len(problem.table), models, module)
     validator = Validator(candidates, problem.metric, seed, runner or Runner(), module)
     splits, unseen = split(problem.units, problem.cv, folds, holdout, seed)

@@ -14,9 +14,8 @@ from jax import Array
 from covjax import losses
 from covjax.analyses.search.families import TRAINING, Candidate
 from covjax.analyses.search.packed import FORMS, PackedMLP, draw
-from covjax.data.limits import free_memory
-from covjax.errors import InputError
 from covjax.execution.devices import local_slots
+from covjax.memory import require_memory
 from covjax.training import Recipe, Variant, lbfgs
 
 # scikit-learn stops Adam once more than ten epochs have passed without a gain.
@@ -84,11 +83,8 @@ def _check_memory(widths: Sequence[int], features: int, batch: int) -> None:
     """Refuse a perceptron whose optimiser state and activations cannot be held on every core."""
     weights = sum(a * b for a, b in itertools.pairwise([features, *widths]))
     needed = 4 * (50 * weights + 4 * batch * sum(widths)) * len(local_slots())
-    if needed > (free := free_memory()):
-        raise InputError(
-            f"Layers of {list(widths)} on batches of {batch:,} rows need {needed / 2**30:.1f} GiB, "
-            f"and {free / 2**30:.1f} GiB is free. Use smaller layers, or the solver adam."
-        )
+    what = f"Training layers of {list(widths)} on batches of {batch:,} rows"
+    require_memory(what, needed, "Use smaller layers, or the solver adam.")
 
 
 def make_variant(
