@@ -94,7 +94,18 @@ def _backtest(result: Forecasts) -> list[str]:
         f"{' and '.join(rivals)}. Lower is better.",
         f"Its 50% intervals held {own['coverage_50']:.0%} of the outcomes, and its 95% "
         f"intervals {own['coverage_95']:.0%}.",
+        versions_used("as_of" in result.scores),
     ]
+
+
+def versions_used(versioned: bool) -> str:
+    """Whether a backtest saw the data as they were."""
+    if versioned:
+        return "Each past forecast saw the data as they were then, and is judged by the latest."
+    return (
+        "The backtest had no versions of the data (a column as_of), so it saw any later "
+        "revisions. That can make it look better than it would have been at the time."
+    )
 
 
 def _notes(result: Forecasts) -> list[str]:
@@ -104,6 +115,7 @@ def _notes(result: Forecasts) -> list[str]:
     features = zip(model.features, model.totals[1:], strict=True)
     return [
         f"{model.target} is read as {kinds[model.totals[0]]}; if it is not, pass {other}.",
+        *(f"The latest version of the data is that of {day}." for day in result.versions[-1:]),
         *(f"The feature {name} is read as {kinds[total]}." for name, total in features),
         *(f"{rule}: {result.rules[key]:,}." for key, rule in _RULES.items() if result.rules[key]),
     ]

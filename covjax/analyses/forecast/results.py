@@ -20,8 +20,10 @@ class Forecasts:
     Attributes:
         cases: a row for each reference date, location and horizon.
         quantiles: their forecasts, as (cases, `covjax.metrics.LEVELS`).
-        scores: the backtest, with a row for each model and case whose outcome is known.
+        scores: the backtest, with a row for each model and case whose outcome is known. Where the
+            table has versions, `as_of` names the one that the forecast saw.
         rules: how often each rule for faulty data applied.
+        versions: the dates in the table's column `as_of`, if it has one.
     """
 
     model: ForecastModel
@@ -31,6 +33,7 @@ class Forecasts:
     panel: Panel
     rules: dict[str, int]
     data: dict[str, Any]
+    versions: np.ndarray
 
     @functools.cached_property
     def forecast(self) -> pd.DataFrame:
@@ -59,10 +62,16 @@ class Forecasts:
             "locations": self.cases["location"].nunique(),
             "reference_date": str(self.panel.date(self.panel.length - 1)),
             "origins": self.cases["reference_date"].nunique(),
+            "versions": len(self.versions),
+            "as_of": str(self.versions[-1]) if len(self.versions) else None,
             "rules": self.rules,
         }
         if len(means):
             own = means["wis"][self.model.name]
             relative = (own / means["wis"][list(BASELINES)]).to_dict()
-            summary["backtest"] = {"models": means.to_dict("index"), "relative_wis": relative}
+            summary["backtest"] = {
+                "models": means.to_dict("index"),
+                "relative_wis": relative,
+                "versioned": "as_of" in self.scores,
+            }
         return summary
