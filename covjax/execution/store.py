@@ -10,6 +10,8 @@ import jax
 import numpy as np
 import safetensors.numpy
 
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
 
 @dataclasses.dataclass
 class Store:
@@ -32,17 +34,27 @@ class Store:
         ]
 
     def get(self, name: str) -> list[np.ndarray] | None:
+        """The chunk's arrays, or None if it is missing or damaged and must be computed again."""
         if not (path := self.folder / name).exists():
             return None
-        arrays = safetensors.numpy.load(path.read_bytes())
+        stored = path.read_bytes()
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(content).digest() != checksum:
+            return None
+        arrays = safetensors.numpy.load(content)
         return [arrays[str(i)] for i in range(len(arrays))]
 
     def put(self, name: str, arrays: list[np.ndarray]) -> None:
+        """Keep a chunk. It appears whole or not at all."""
         self.folder.mkdir(parents=True, exist_ok=True)
         named = {str(i): np.asarray(array, order="C") for i, array in enumerate(arrays)}
+        content = safetensors.numpy.save(named)
         draft = self.folder / f"{name}.draft"
-        draft.write_bytes(safetensors.numpy.save(named))
-        draft.replace(self.folder / name)  # so that a chunk is there whole or not at all
+        try:
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
+            draft.replace(self.folder / name)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _digest(tree: Any) -> str:
