@@ -104,6 +104,7 @@ class Run:
     @functools.cached_property
     def runner(self) -> "Runner":
         from covjax.execution import Runner
+        from covjax.execution.cluster import connect
         from covjax.execution.store import Store
         from covjax.reports.terminal import progress_bars
 
@@ -116,7 +117,7 @@ class Run:
         return Runner(
             progress=self._stack.enter_context(progress_bars()),
             store=Store(self._draft.chunks),
-            client=self._stack.enter_context(_connect(address, self._options.device))
+            client=self._stack.enter_context(connect(address, self._options.device))
             if address
             else None,
         )
@@ -211,21 +212,3 @@ def _execute(
         typer.echo(json.dumps(plain(report.summary), indent=2))
     else:
         terminal.show(report, draft.folder)
-
-
-def _connect(address: str, device: str) -> Any:
-    from covjax.execution import configure
-
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            '--cluster needs Dask. In a clone, run: pip install ".[cluster]"'
-        ) from None
-    try:
-        client = Client(address, timeout=10)
-    except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address} ({error}).") from None
-    client.wait_for_workers(1)  # a batch queue may take a while to start them
-    client.run(configure, device)
-    return client

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import jax
 from joblib import cpu_count
 
-from covjax.cache import cache_dir
 from covjax.errors import InputError
+from covjax.execution import disk_cache
 
 Device = Any
 
@@ -22,9 +22,7 @@ def configure(device: Literal["auto", "cpu", "gpu"] | str = "auto") -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if device == "cpu":
         jax.config.update("jax_platforms", "cpu")
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    disk_cache.enable()
     if device == "gpu" and jax.default_backend() != "gpu":
         raise InputError(
             'JAX finds no GPU. For an NVIDIA card, run: pip install "jax[cuda13]" '

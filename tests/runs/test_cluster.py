@@ -11,6 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from covjax import MLP, Recipe, Runner, Variant, fit_many, losses
+from covjax.execution.cluster import connect
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +54,15 @@ def test_the_command_line_uses_the_cluster(client, cli):
     assert scheduler.n_tasks > before + 18
     assert cli(*command, "--out=near").status == 0
     assert Path("far/errors.csv").read_bytes() == Path("near/errors.csv").read_bytes()
+
+
+def test_a_worker_that_joins_later_is_configured(client):
+    def settings():
+        import jax
+
+        return jax.config.jax_platforms, Path(jax.config.jax_compilation_cache_dir).name
+
+    with connect(client.cluster.scheduler.address, "cpu"):
+        client.cluster.scale(3)
+        client.wait_for_workers(3)
+        assert list(client.run(settings).values()) == [("cpu", "compiled")] * 3
