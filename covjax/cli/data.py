@@ -80,7 +80,6 @@ def export_source(
         raise InputError(f"{path} exists. Name another file with --out, or add --overwrite.")
     table = source.load()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_csv(table, path)
     except OSError as error:
         raise InputError(

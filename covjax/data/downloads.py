@@ -2,12 +2,18 @@
 
 import hashlib
 import os
+import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 from covjax.cache import cache_dir
 from covjax.errors import InputError
+from covjax.writing import whole
+
+# Seconds before each further try. They are short, since someone offline waits for every file.
+_PAUSES = (0.5, 2.0)
 
 
 class PublishedFile(NamedTuple):
@@ -73,13 +79,25 @@ def _is_copy(path: Path, file: PublishedFile) -> bool:
 def _download(file: PublishedFile, path: Path) -> None:
     import pooch
 
-    # pooch writes to a temporary name, and renames the file only once its hash is right.
-    try:
-        pooch.retrieve(file.url, f"sha256:{file.sha256}", fname=path.name, path=path.parent)
-    except OSError as error:
-        raise _unavailable(file, cause=str(error)) from error
-    except ValueError as error:
-        raise _unavailable(file, cause="what arrived has a different SHA-256") from error
+    print(f"Downloading {file.url}", file=sys.stderr)
+    for pause in (*_PAUSES, None):
+        try:
+            with whole(path) as draft:
+                pooch.HTTPDownloader()(file.url, str(draft), None)
+                if not _is_copy(draft, file):  # as when a transfer of unstated length breaks off
+                    raise ConnectionError("what arrived has a different SHA-256")
+            return
+        except OSError as error:
+            if pause is None or not _may_pass(error):
+                raise _unavailable(file, cause=str(error)) from error
+            time.sleep(pause)
+
+
+def _may_pass(error: OSError) -> bool:
+    """A broken connection or a busy server may. A missing file or a full disk will not."""
+    if (response := getattr(error, "response", None)) is not None:
+        return response.status_code in (408, 429) or response.status_code >= 500
+    return error.errno is None  # only the errors of this machine's own disk have a number
 
 
 def _unavailable(file: PublishedFile, cause: str) -> InputError:

@@ -13,13 +13,14 @@ from pyarrow import csv as arrow_csv
 from covjax.data.cells import FORMULA, is_text, matching, spell, spell_all
 from covjax.data.columns import from_series
 from covjax.threads import in_threads
+from covjax.writing import whole
 
 _PIECE_ROWS = 2**17
 _NUMBER = r"[-+](?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike) -> None:
-    """Write the frame, without its index, as UTF-8.
+    """Write the frame, without its index, as UTF-8. The file appears whole or not at all.
 
     Text that a spreadsheet would run as a formula, such as =1+1, gets a leading apostrophe.
     """
@@ -45,7 +46,7 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike) -> None:
         )
         return piece.getvalue()
 
-    with open(path, "wb") as file:
+    with whole(path) as draft, draft.open("wb") as file:
         file.write(b"" if is_ascii else codecs.BOM_UTF8)
         file.write(line.getvalue().removesuffix("\r\n").encode() + b"\n")
         file.writelines(in_threads(written, range(0, len(table), _PIECE_ROWS)))

@@ -4,8 +4,6 @@ import contextlib
 import itertools
 import json
 import os
-import platform
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,13 +15,11 @@ import filelock
 
 from covjax.data import write_csv
 from covjax.errors import InputError
+from covjax.reports import manifest
 from covjax.reports.page import write_page
 from covjax.reports.report import Report, plain
-from covjax.saving import FORMAT_VERSION, save
-
-_LIBRARIES = ("covjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "pandas")
-# What Finder and Explorer leave in any folder that they show.
-_LITTER = re.compile(r"(?i)\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
+from covjax.saving import save
+from covjax.writing import whole
 
 
 @dataclass
@@ -58,24 +54,17 @@ class Draft:
         shutil.rmtree(self.chunks, ignore_errors=True)
         _write_json(identity, record)
 
-    def publish(self, report: Report, manifest: Mapping[str, Any]) -> None:
-        results = self.work / "results"
-        shutil.rmtree(results, ignore_errors=True)
-        results.mkdir()
-        _write_json(report.summary, results / "summary.json")
-        for name, table in report.files.items():
-            write_csv(table, results / name)
-        if report.model is not None:
-            save(report.model, results)
-        write_page(report, results)
-        versions = {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
-        about = {"format_version": FORMAT_VERSION, **manifest, "versions": versions}
-        _write_json(about | {"files": _files(results)}, results / "manifest.json")
-        _check_free(self.folder, self.overwrite)  # again: training may have taken hours
-        if self.folder.exists():
-            shutil.rmtree(self.work / "replaced", ignore_errors=True)
-            self.folder.rename(self.work / "replaced")
-        results.rename(self.folder)
+    def publish(self, report: Report, about: Mapping[str, Any]) -> None:
+        """Write the run, with `about` in its manifest, and put it in its place."""
+        with whole(self.folder, folder=True, scratch=self.work) as results:
+            _write_json(report.summary, results / "summary.json")
+            for name, table in report.files.items():
+                write_csv(table, results / name)
+            if report.model is not None:
+                save(report.model, results)
+            write_page(report, results)
+            _write_json(manifest.describe(results, about), results / manifest.MANIFEST)
+            _check_free(self.folder, self.overwrite)  # again: training may have taken hours
         shutil.rmtree(self.chunks, ignore_errors=True)
 
 
@@ -88,9 +77,9 @@ def draft(out: Path | None, name: str, overwrite: bool) -> Iterator[Draft]:
     numbered = (Path("runs", name + f"-{n}" * (n > 1)) for n in itertools.count(1))
     for folder in [out] if out else (folder for folder in numbered if not folder.exists()):
         run = Draft(folder.expanduser().resolve(), overwrite)
-        _check_free(run.folder, overwrite)
         try:
-            run.work.mkdir(parents=True, exist_ok=True)
+            _check_free(run.folder, overwrite)
+            run.work.mkdir(0o700, parents=True, exist_ok=True)  # the run's folder may be private
             lock = filelock.FileLock(run.work / "lock").acquire(blocking=False)
             break
         except filelock.Timeout:
@@ -117,27 +106,24 @@ def _check_free(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} is a file. --out names a folder.")
     if folder == Path.cwd() or os.path.ismount(folder):
         raise InputError(f"A run cannot replace {folder} itself. Name a new folder inside it.")
-    if all(_LITTER.fullmatch(path.name) for path in folder.iterdir()):
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        raise InputError(f"You may not write to {folder}. Choose another --out.")
+    if not manifest.contents(folder):
         return
-    try:
-        own = {"manifest.json", *json.loads((folder / "manifest.json").read_bytes())["files"]}
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder} is not empty. Name a new folder with --out.") from None
+    listed = manifest.listed_files(folder)
+    if listed is None:
+        raise InputError(f"{folder} is not empty, and is no covjax run. Choose another --out.")
     if not overwrite:
         raise InputError(
             f"{folder} holds a finished run. Choose another --out, or add --overwrite."
         )
-    if foreign := sorted(set(_files(folder)) - own):
+    if foreign := manifest.foreign_files(folder, listed):
         raise InputError(
-            f"{folder} holds {foreign[0]}, which covjax did not write. Move it away, or choose "
-            "another --out."
+            f"{folder} holds {foreign[0]}, which was added or changed after covjax wrote the run. "
+            "Move it away, or choose another --out."
         )
 
 
-def _files(folder: Path) -> list[str]:
-    files = (p for p in folder.rglob("*") if not (p.is_dir() or _LITTER.fullmatch(p.name)))
-    return sorted(file.relative_to(folder).as_posix() for file in files)
-
-
 def _write_json(value: Any, path: Path) -> None:
-    path.write_text(json.dumps(plain(value), indent=2) + "\n", encoding="utf-8")
+    with whole(path) as file:
+        file.write_text(json.dumps(plain(value), indent=2) + "\n", encoding="utf-8")

@@ -26,7 +26,8 @@ def offline(tmp_path, monkeypatch):
     def retrieve(*_, **__):
         raise ConnectionError("offline")
 
-    monkeypatch.setattr("pooch.retrieve", retrieve)
+    monkeypatch.setattr("pooch.HTTPDownloader.__call__", retrieve)
+    monkeypatch.setattr("covjax.data.downloads._PAUSES", ())
     monkeypatch.setenv("COVJAX_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("COVJAX_DATA_DIR", str(tmp_path / "mirror"))
     monkeypatch.chdir(tmp_path)

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -14,10 +15,10 @@ CONTENT = b"district,cases\r\n" + b"01001,3\r\n" * 1000
 class Publisher(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests += 1
-        fault = self.server.fault
+        fault = self.server.fault if self.server.requests <= self.server.lasting else ""
         if fault == "hung up":
             return
-        self.send_response(404 if fault == "gone" else 200)
+        self.send_response({"gone": 404, "busy": 503}.get(fault, 200))
         if fault != "cut without a length":
             self.send_header("Content-Length", str(len(CONTENT)))
         self.end_headers()
@@ -30,9 +31,10 @@ class Publisher(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
+    monkeypatch.setattr("covjax.data.downloads._PAUSES", (0, 0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
-        server.requests, server.fault = 0, ""
+        server.requests, server.fault, server.lasting = 0, "", 100
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -78,6 +80,28 @@ def test_failed_download_leaves_nothing_and_says_what_to_do(server, file, cached
 
     server.fault = ""
     assert fetch(file).read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize("fault", ["hung up", "busy", "cut", "cut without a length"])
+def test_a_passing_failure_is_tried_again(server, file, fault):
+    server.fault, server.lasting = fault, 2
+    assert fetch(file).read_bytes() == CONTENT
+    assert server.requests == 3
+
+
+def test_a_missing_file_is_asked_for_once(server, file):
+    server.fault = "gone"
+    with pytest.raises(InputError, match="404"):
+        fetch(file)
+    assert server.requests == 1
+
+
+def test_colleagues_can_read_a_download(file):
+    before = os.umask(0o022)
+    try:
+        assert fetch(file).stat().st_mode & 0o777 == 0o644
+    finally:
+        os.umask(before)
 
 
 def test_damaged_cache_is_replaced(file, cached):
