@@ -16,7 +16,7 @@ from covjax.analyses.compare.crossfit import JOINT
 from covjax.analyses.compare.recipes import paper_recipe
 from covjax.data import as_table
 from covjax.data.sources import SOURCES
-from covjax.studies.germany.panel import Panel
+from covjax.studies.germany.panel import DistrictPanel
 from covjax.studies.germany.samples import select
 from covjax.studies.germany.strategies import DEFAULT, STRATEGIES
 from covjax.training.recipe import Precision
@@ -29,7 +29,8 @@ def main() -> None:
     parser.add_argument("--paper", choices=get_args(Precision))
     options = parser.parse_args()
     covjax.configure()
-    sample = select(Panel.read(as_table(SOURCES[options.data].load())), STRATEGIES[DEFAULT]).sample
+    panel = DistrictPanel.read(as_table(SOURCES[options.data].load()))
+    sample = select(panel, STRATEGIES[DEFAULT]).sample
     recipe = paper_recipe(*sample.targets.shape, panel=True)
     paper = recipe.replace(precision=options.paper) if options.paper else None
     errors = [cross_fit(sample, paper, [JOINT], seed=s).held_out_mae for s in range(options.seeds)]

@@ -1,13 +1,13 @@
-"""Networks that take and give values in the data's own units."""
+"""The one ensemble: networks that work in the data's own units, and outlive a diverged member."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from covjax.execution import Runner, fit_many, predict_many
-from covjax.solvers.scaling import moments
+from covjax.scaling import Scaler
 from covjax.training import Fit, Recipe, Status, Variant
 
 _KNOTS = 8
@@ -33,47 +33,36 @@ class Expansion(NamedTuple):
         timed = timed and most[-1] > least[-1]
         return cls(floors, np.linspace(least[-1], most[-1], _KNOTS) if timed else None)
 
-    def apply(self, inputs: np.ndarray) -> np.ndarray:
-        parts = [inputs]
+    def apply(self, inputs: Any) -> Any:
+        expanded = inputs
         if self.floors is not None:
-            parts = [
-                np.where(np.isnan(self.floors), inputs, np.log(np.maximum(inputs, self.floors)))
-            ]
+            logarithms = np.log(np.maximum(inputs, self.floors))
+            expanded = np.where(np.isnan(self.floors), inputs, logarithms)
         if self.knots is not None:
-            parts.append(np.tanh((inputs[:, -1:] - self.knots) * _KNOTS / np.ptp(self.knots)))
-        return np.hstack(parts)
+            steps = np.tanh((inputs[:, -1:] - self.knots) * _KNOTS / np.ptp(self.knots))
+            expanded = np.hstack([expanded, steps])
+        return expanded
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Fits of (rows, inputs) to (rows, outputs), with the float64 steps around them.
-
-    Columns are brought near zero before they become float32, which would blur large counts.
-    Each fit's own scalers undo that step, so it tells no fit about rows it has not seen. Only a
-    column that is constant in a fit's rows, and so has no size there, keeps the whole table's.
-
-    Attributes:
-        input_units, target_units: each column's origin and size, as (2, columns).
-    """
+    """Several fits, with the float64 steps before and after them."""
 
     fits: Fit
-    expansion: Expansion
-    input_units: np.ndarray
-    target_units: np.ndarray
+    expansion: Expansion = field(default_factory=Expansion)
+    input_scaler: Scaler | None = None
+    target_scaler: Scaler | None = None
 
-    def members(self, inputs: np.ndarray) -> np.ndarray:
-        """Predictions as (fits, rows, outputs), NaN for a fit that diverged."""
-        scaled = _to_units(self.expansion.apply(inputs), self.input_units)
-        return self.restore(predict_many(self.fits, scaled))
-
-    def predict(self, inputs: np.ndarray) -> np.ndarray:
-        return mean_of_healthy(self.members(inputs))
+    def predict(self, inputs: Any) -> np.ndarray:
+        """The mean of the members that did not diverge, as (rows, ...); NaN if all did."""
+        scaled = _scaled(self.expansion.apply(inputs), self.input_scaler)
+        return mean_of_healthy(self.restore(predict_many(self.fits, scaled)))
 
     def restore(self, predictions: np.ndarray) -> np.ndarray:
-        """The fits' own (fits, rows, outputs) in the targets' units."""
-        origin, size = self.target_units
-        diverged = self.fits.status[:, None, None] == Status.DIVERGED
-        return np.where(diverged, np.nan, predictions * size + origin)
+        """The fits' own (fits, rows, ...) in the targets' units; NaN for a fit that diverged."""
+        predictions = np.array(predictions, np.float64)
+        predictions[np.asarray(self.fits.status) == Status.DIVERGED] = np.nan
+        return self.target_scaler.undo(predictions) if self.target_scaler else predictions
 
     def __getitem__(self, members: Sequence[int]) -> "Ensemble":
         return replace(self, fits=self.fits[np.asarray(members)])
@@ -89,13 +78,18 @@ def fit_ensemble(
     runner: Runner | None,
     label: str,
 ) -> Ensemble:
-    """`fit_many` on float64 columns."""
+    """`fit_many` on float64 columns.
+
+    Columns are brought near zero before they become float32, which would blur large counts.
+    Each fit's own scalers undo that step, so it tells no fit about rows it has not seen. Only a
+    column that is constant in a fit's rows, and so has no size there, keeps the whole table's.
+    """
     inputs = expansion.apply(inputs)
-    input_units = _units(inputs, recipe.scale_inputs)
-    target_units = _units(targets, recipe.scale_targets)
-    data = _to_units(inputs, input_units), _to_units(targets, target_units)
+    input_scaler = Scaler.of(inputs) if recipe.scale_inputs else None
+    target_scaler = Scaler.of(targets) if recipe.scale_targets else None
+    data = _scaled(inputs, input_scaler), _scaled(targets, target_scaler)
     fits = fit_many(recipe, *data, variants, runner=runner, label=label)
-    return Ensemble(fits, expansion, input_units, target_units)
+    return Ensemble(fits, expansion, input_scaler, target_scaler)
 
 
 def mean_of_healthy(values: np.ndarray) -> np.ndarray:
@@ -104,11 +98,5 @@ def mean_of_healthy(values: np.ndarray) -> np.ndarray:
     return np.nansum(values, axis=0) / np.where(count, count, np.nan)
 
 
-def _units(values: np.ndarray, wanted: bool) -> np.ndarray:
-    if not wanted:
-        return np.array([np.zeros(values.shape[1]), np.ones(values.shape[1])])
-    return np.array(moments(values))
-
-
-def _to_units(values: np.ndarray, units: np.ndarray) -> np.ndarray:
-    return (values - units[0]) / units[1]
+def _scaled(values: Any, scaler: Scaler | None) -> Any:
+    return scaler.apply(values) if scaler else values

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from covjax.analyses.branches import Branches, Candidate
+from covjax.analyses.branches import Branches, CandidateTest
 from covjax.analyses.branches.counting import LEVEL
 from covjax.analyses.branches.mixtures import APART
 from covjax.reports.branches_figures import figures, sole_input
@@ -119,7 +119,7 @@ def _where(found: Branches, close: np.ndarray) -> str:
     return f", mostly with {found.model.encoding.columns[0]} {spans}"
 
 
-def _verdict(test: Candidate) -> str:
+def _verdict(test: CandidateTest) -> str:
     if test.p is None:
         return f"{test.column} was not tested. {test.reason}"
     p = "p < 0.001" if test.p < 0.001 else f"p = {test.p:.2g}"
@@ -132,7 +132,7 @@ def _verdict(test: Candidate) -> str:
     )
 
 
-def _candidate_section(test: Candidate) -> Section:
+def _candidate_section(test: CandidateTest) -> Section:
     text = (
         "Each estimate says by how much a level is likelier than the rest to be in a branch, at "
         "equal inputs. The column's p value is the smallest of these, times their number. A "

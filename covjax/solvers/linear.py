@@ -8,8 +8,8 @@ never penalised. `positive` keeps every coefficient at zero or above.
 import numpy as np
 import scipy  # its parts are imported on first use
 
+from covjax.scaling import Scaler
 from covjax.solvers.logistic import logistic_regression
-from covjax.solvers.scaling import moments
 
 Weights = dict[str, np.ndarray]
 
@@ -30,7 +30,7 @@ def fit_linear(
     array([21.])
     """
     design, center, scale, units = _design(inputs, fit_intercept, normalize)
-    mean, spread = moments(targets)
+    mean, spread = Scaler.of(targets)
     origin = mean if fit_intercept else 0.0
     design, scaled = _compress(design, (targets - origin) / spread)
     if alpha:
@@ -74,7 +74,7 @@ def predict_logistic(weights: Weights, inputs: np.ndarray) -> np.ndarray:
 
 def _design(inputs: np.ndarray, fit_intercept: bool, normalize: bool) -> tuple[np.ndarray, ...]:
     """Columns of unit length, their centres and scales, and their lengths as penalties see them."""
-    center = moments(inputs)[0] * (fit_intercept or normalize)
+    center = Scaler.of(inputs).center * (fit_intercept or normalize)
     design = inputs - center
     lengths = np.linalg.norm(design, axis=0)
     scale = np.where(lengths > 0, lengths, 1.0)

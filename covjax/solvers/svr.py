@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from covjax.scaling import Scaler
 from covjax.solvers.linear import Weights
-from covjax.solvers.scaling import moments
 
 _MAX_ITERATIONS = 10_000_000  # libsvm's own limit, which scikit-learn lifts
 _KERNEL_CELLS = 2**22
@@ -18,18 +18,17 @@ def fit_svr(inputs: np.ndarray, targets: np.ndarray, **settings: Any) -> Weights
     """`settings` are those of `SVR`. A fit that does not converge predicts NaN."""
     from sklearn.svm import SVR
 
-    (center, scale), (mean, spread) = moments(inputs), moments(targets)
+    input_scaler, target_scaler = Scaler.of(inputs), Scaler.of(targets)
     machine = SVR(**_with_gamma(settings, inputs), max_iter=_MAX_ITERATIONS)
     try:
-        machine.fit((inputs - center) / scale, (targets - mean) / spread)
-        intercept = np.nan if machine.fit_status_ else mean + spread * machine.intercept_[0]
+        machine.fit(input_scaler.apply(inputs), target_scaler.apply(targets))
+        intercept = np.nan if machine.fit_status_ else target_scaler.undo(machine.intercept_[0])
     except ValueError:  # raised after the fit, if the kernel overflowed
         intercept = np.nan
     return {
-        "center": center,
-        "scale": scale,
+        **input_scaler._asdict(),
         "support": machine.support_vectors_,
-        "dual": spread * machine.dual_coef_[0],
+        "dual": target_scaler.scale * machine.dual_coef_[0],
         "intercept": np.asarray(intercept),
     }
 
@@ -40,7 +39,7 @@ def predict_svr(weights: Weights, inputs: np.ndarray, kernel: str, **settings: A
     support, dual = weights["support"], weights["dual"]
     if not len(support):  # every training target lay within epsilon of one constant
         return np.full(len(inputs), weights["intercept"])
-    scaled = (inputs - weights["center"]) / weights["scale"]
+    scaled = Scaler(weights["center"], weights["scale"]).apply(inputs)
     settings = _with_gamma(settings, inputs)
     blocks = np.array_split(scaled, -(-len(scaled) * len(support) // _KERNEL_CELLS))
     kernels = (pairwise_kernels(b, support, kernel, filter_params=True, **settings) for b in blocks)

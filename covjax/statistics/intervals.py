@@ -11,7 +11,7 @@ from scipy.special import ndtri, stdtr, stdtrit
 
 from covjax.statistics.placebos import Placebos
 from covjax.statistics.regression import GROUP, Regression
-from covjax.statistics.reml import Fit
+from covjax.statistics.reml import RemlFit
 
 LEVEL = 0.05
 POWER = 0.8
@@ -47,7 +47,7 @@ class Spread(NamedTuple):
         return Interval(*map(float, (estimate - reach, estimate + reach, p, error, dof)))
 
 
-def model_spread(fit: Fit) -> Spread:
+def model_spread(fit: RemlFit) -> Spread:
     """The GLS variance, allowing for the variances having been estimated.
 
     It is widened as by Kackar and Harville (1984), with Satterthwaite's degrees of freedom. With
@@ -62,7 +62,7 @@ def model_spread(fit: Fit) -> Spread:
     return Spread(variance + np.vdot(uncertainty, slopes.T @ fit.project(slopes)), dof)
 
 
-def robust_spread(fit: Fit, noise: np.ndarray, model: Spread) -> Spread:
+def robust_spread(fit: RemlFit, noise: np.ndarray, model: Spread) -> Spread:
     """The model's variance with each unit's noise judged by its own residual, as in HC2."""
     shares = np.square(fit.coefficient(GROUP)[0]) * noise
     surprise = np.square(fit.scores) / fit.precisions
@@ -75,13 +75,13 @@ def robust_spread(fit: Fit, noise: np.ndarray, model: Spread) -> Spread:
     return Spread(variance, min(model.variance**2 / wobble, model.dof))
 
 
-def region_spread(fit: Fit, placebos: Placebos) -> Spread:
+def region_spread(fit: RemlFit, placebos: Placebos) -> Spread:
     """The GLS variance, scaled so that 5% of the placebo regions are significant."""
     inflation = np.quantile(np.abs(placebos.statistics), 1 - LEVEL) / ndtri(1 - LEVEL / 2)
     return Spread(fit.coefficient(GROUP)[1] * inflation**2, len(fit.scores))
 
 
-def block_spread(fit: Fit, placebos: Placebos, blocks: np.ndarray) -> Spread:
+def block_spread(fit: RemlFit, placebos: Placebos, blocks: np.ndarray) -> Spread:
     """The GLS variance, scaled by the mean square of the placebos made of whole blocks.
 
     A few blocks make few independent placebos, however many are drawn: the degrees of freedom

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from covjax.statistics.regression import BATCH, added_columns
-from covjax.statistics.reml import Fit
+from covjax.statistics.reml import RemlFit
 from covjax.statistics.units import Units
 
 NUM_PLACEBOS = 1000
@@ -51,7 +51,7 @@ def draw_groups(queue: Queue, units: Units, rng: np.random.Generator) -> np.ndar
     return np.where((closer | ~under.any(axis=1))[:, None], over, under).T.astype(float)
 
 
-def run_placebos(fit: Fit, queue: Queue, units: Units, rng: np.random.Generator) -> Placebos:
+def run_placebos(fit: RemlFit, queue: Queue, units: Units, rng: np.random.Generator) -> Placebos:
     """Estimate an effect in each placebo group, with the real group's effect taken out.
 
     The real group stays among the regressors. That subtracts its estimated effect, which placebos

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
-from covjax.statistics.units import standardise
+from covjax.scaling import standardise
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 Source = Literal["covariates", "space", "noise"]

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from covjax.statistics import process
 from covjax.statistics.process import Term
-from covjax.statistics.reml import Fit, Model, improve_fit, start_fit
+from covjax.statistics.reml import Model, RemlFit, improve_fit, start_fit
 from covjax.statistics.units import ROUNDING, Units
 
 GROUP = 0  # the group's column among the fixed ones
@@ -24,7 +24,7 @@ class Regression(NamedTuple):
 
     estimate: float
     scale: float
-    fit: Fit
+    fit: RemlFit
     noise: np.ndarray  # each unit's noise variance, in the fit's units
     rounding: float  # differences in the outcome below this mean nothing
 
@@ -48,14 +48,14 @@ def regress(units: Units, linear: bool) -> Regression:
         # REML smooths for prediction. What it shaves off a curve that follows the group would be
         # counted as effect, so the covariates get more freedom than that.
         freedom = np.log(UNDERSMOOTHING) * (fit.model.sources == "covariates")
-        fit = Fit(fit.model, fit.log_variances + freedom)
+        fit = RemlFit(fit.model, fit.log_variances + freedom)
     estimate = coefficients[GROUP] + scale * fit.coefficient(GROUP)[0] @ fit.model.outcome
     levels = fit.variances[fit.model.sources == "noise"]
     noise = np.where(units.treated, levels[0], levels[-1])
     return Regression(estimate, scale, fit, noise, rounding)
 
 
-def _choose_terms(outcome: np.ndarray, fixed: np.ndarray, units: Units, linear: bool) -> Fit:
+def _choose_terms(outcome: np.ndarray, fixed: np.ndarray, units: Units, linear: bool) -> RemlFit:
     """A rough fit, with interactions or a second noise level if its residuals ask for them."""
     tiles = units.tiles
     terms = [] if linear else process.covariate_terms(units.covariates, tiles)
@@ -71,10 +71,10 @@ def _choose_terms(outcome: np.ndarray, fixed: np.ndarray, units: Units, linear: 
     *shared, pooled = fit.log_variances
     del fit  # its copy of the features is large
     start = np.r_[shared, [0.0] * len(interactions), [pooled] * len(noise)]
-    return Fit(Model(outcome, fixed, terms + interactions + noise, tiles), start)
+    return RemlFit(Model(outcome, fixed, terms + interactions + noise, tiles), start)
 
 
-def added_columns(fit: Fit, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def added_columns(fit: RemlFit, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Test each column as one more regressor: its z statistic, and the weights that give it.
 
     Under the model every statistic is standard normal. One of a column that the fixed columns
@@ -87,7 +87,7 @@ def added_columns(fit: Fit, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return fit.model.outcome @ weights, weights
 
 
-def _interactions(fit: Fit, units: Units) -> list[Term]:
+def _interactions(fit: RemlFit, units: Units) -> list[Term]:
     """A surface for each pair of covariates whose product the fit has clearly missed."""
     if units.covariates.shape[1] < 3:  # the surface in all covariates is the pair's own
         return []
@@ -101,7 +101,7 @@ def _interactions(fit: Fit, units: Units) -> list[Term]:
     return [process.surface_term(inputs[:, pair], units.tiles, rank=40) for pair in pairs[clear]]
 
 
-def _noise_differs(fit: Fit, treated: np.ndarray) -> bool:
+def _noise_differs(fit: RemlFit, treated: np.ndarray) -> bool:
     """Brown and Forsythe's test of equal spread, on standardised leave-one-out residuals.
 
     Unlike a ratio of variances it is not misled by skewed noise, or by a small group in which a

@@ -44,7 +44,7 @@ class Model:
         return products.T
 
 
-class Fit:
+class RemlFit:
     """The model solved at given log variances.
 
     `loss` is minus the restricted log likelihood, plus a weak prior that keeps each process's
@@ -131,12 +131,12 @@ class Fit:
         return np.concatenate([root.T @ (root @ vectors[tile]) for root, tile in pairs])
 
 
-def start_fit(model: Model) -> Fit:
+def start_fit(model: Model) -> RemlFit:
     """Half of the variance in the noise, and the rest shared among the processes."""
-    return Fit(model, np.log(np.where(model.sources == "noise", 0.5, 0.5 / len(model.terms))))
+    return RemlFit(model, np.log(np.where(model.sources == "noise", 0.5, 0.5 / len(model.terms))))
 
 
-def improve_fit(fit: Fit, tolerance: float) -> Fit:
+def improve_fit(fit: RemlFit, tolerance: float) -> RemlFit:
     """Take damped Newton steps until one promises under `tolerance` of log likelihood a unit."""
     for _ in range(MAX_ITERATIONS):
         step = _newton_step(fit)
@@ -147,7 +147,7 @@ def improve_fit(fit: Fit, tolerance: float) -> Fit:
     return fit
 
 
-def _newton_step(fit: Fit) -> np.ndarray:
+def _newton_step(fit: RemlFit) -> np.ndarray:
     low, high = LOG_BOUNDS
     free = np.where(fit.gradient > 0, fit.log_variances > low, fit.log_variances < high)
     gradient = fit.gradient[free]
@@ -158,9 +158,9 @@ def _newton_step(fit: Fit) -> np.ndarray:
     return step
 
 
-def _descend(fit: Fit, step: np.ndarray) -> Fit | None:
+def _descend(fit: RemlFit, step: np.ndarray) -> RemlFit | None:
     for length in (1, 0.4, 0.1, 0.02):
-        trial = Fit(fit.model, np.clip(fit.log_variances + length * step, *LOG_BOUNDS))
+        trial = RemlFit(fit.model, np.clip(fit.log_variances + length * step, *LOG_BOUNDS))
         if trial.loss < fit.loss:
             return trial
     return None

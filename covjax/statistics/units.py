@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covjax.errors import InputError
+from covjax.scaling import standardise
 
 MIN_GROUP = 3
 MIN_RESIDUAL_DOF = 2
@@ -66,13 +67,6 @@ def prepare_units(
         None if codes is None else codes[order],
         [slice(start, stop) for start, stop in pairwise(edges)],
     )
-
-
-def standardise(values: np.ndarray) -> np.ndarray:
-    """Each column with mean 0 and SD 1."""
-    centred = values - values.mean(axis=0)
-    centred = centred / np.abs(centred).max(axis=0)  # so that squaring cannot overflow
-    return centred / centred.std(axis=0)
 
 
 def _is_constant(values: np.ndarray) -> np.ndarray:

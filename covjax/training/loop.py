@@ -23,7 +23,7 @@ from covjax.training.network import (
 )
 from covjax.training.recipe import Recipe, Variant
 from covjax.training.rows import mix
-from covjax.training.scaling import Scaler
+from covjax.training.scaling import measure
 
 
 class State(NamedTuple):
@@ -73,8 +73,8 @@ def init(recipe: Recipe, variant: Variant, inputs: PyTree, targets: PyTree) -> S
         params=None,
         collections={},
         columns=columns,
-        input_scaler=Scaler.of(inputs, variant.rows) if recipe.scale_inputs else None,
-        target_scaler=Scaler.of(targets, variant.rows) if recipe.scale_targets else None,
+        input_scaler=measure(inputs, variant.rows) if recipe.scale_inputs else None,
+        target_scaler=measure(targets, variant.rows) if recipe.scale_targets else None,
     )
     module, mode = in_mode(recipe.module, network.hyper, training=True)
     example = network.prepare(take(inputs, variant.rows.numbers[:1]))

@@ -12,8 +12,8 @@ from flax import struct
 from jax import Array
 
 from covjax.errors import InputError
+from covjax.scaling import Scaler
 from covjax.training.hyper import Hyper, arguments_for, fields_for
-from covjax.training.scaling import Scaler
 
 PyTree = Any
 

@@ -10,7 +10,7 @@ from covjax.analyses.branches.crossings import readings
 from covjax.analyses.branches.experts import collapsed
 from covjax.analyses.branches.mixtures import assign, line_between, posterior
 from covjax.analyses.branches.rounding import heap_step, rate_step, unrounded
-from covjax.analyses.branches.sample import Sample, measure, without_copies
+from covjax.analyses.branches.sample import Observations, measure, without_copies
 from covjax.analyses.branches.starts import divide
 from covjax.analyses.branches.valleys import neighbours_branch, valley_scores
 from covjax.models.experts import Mixture, unit_log_density
@@ -24,7 +24,7 @@ def mixture(medians, rows, scale=1.0, shares=1.0, skew=0.0, tail=1e-4, correlati
 def sample(targets, inputs=None, units=None):
     size = len(targets)
     inputs = np.zeros((size, 1)) if inputs is None else np.reshape(inputs, (size, -1))
-    return Sample.of(
+    return Observations.of(
         inputs, np.asarray(targets, float), np.arange(size) if units is None else units
     )
 

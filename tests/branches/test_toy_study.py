@@ -27,7 +27,7 @@ def test_the_mean_never_counts_as_the_majoritys_branch():
 
 def test_each_loss_goes_where_theory_sends_it(cli, monkeypatch):
     """On a gap of 1, squared error and log-cosh find the mean, and absolute error the median."""
-    levels = problems.Problem("flat", ("x",), 1, lambda x: (x + 1, x), 0.5, (0.02,), 500, 32, 20)
+    levels = problems.ToyProblem("flat", ("x",), 1, lambda x: (x + 1, x), 0.5, (0.02,), 500, 32, 20)
     monkeypatch.setattr(study, "PROBLEMS", (levels,))
     summary = cli("train", "--study", "toy", "--out", "run", "--json").json
     assert (summary["data"]["rows"], summary["fits"]) == (500, 54)

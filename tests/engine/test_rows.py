@@ -7,7 +7,7 @@ import scipy.stats
 from covjax import InputError
 from covjax.training.hyper import Stages, at_epoch
 from covjax.training.rows import Rows, permute
-from covjax.training.scaling import Scaler
+from covjax.training.scaling import measure
 
 
 def test_a_shuffle_is_a_permutation_of_any_size():
@@ -44,7 +44,7 @@ def test_rows_outside_the_data_are_refused(rows):
 def test_a_scaler_sees_its_own_rows_only():
     values = np.float32(np.random.default_rng(0).normal(5, 3, (20, 3)))
     values[:, 2], values[12:] = 0.1, np.nan
-    scaler = Scaler.of(jnp.asarray(values), Rows.of(np.arange(12), 20).padded(20))
+    scaler = measure(jnp.asarray(values), Rows.of(np.arange(12), 20).padded(20))
     np.testing.assert_allclose(scaler.center, values[:12].mean(0), rtol=1e-5)
     np.testing.assert_allclose(scaler.scale, [*values[:12, :2].std(0), 1], rtol=1e-5)
 

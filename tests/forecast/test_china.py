@@ -41,7 +41,7 @@ def test_the_study_on_a_file_and_its_saved_model(cli, tmp_path):
     assert (errors.loc["CNN", "mae_sd"] > 0).all()
 
     model = covjax.load(tmp_path / "run")
-    assert model.span[:, 0].tolist() == [21**2 - 1, 200]  # the test days scale nothing
+    assert model.scaler.scale[:, 0].tolist() == [21**2 - 1, 200]  # the test days scale nothing
     assert cli("predict", "run", "cities.csv", "--out", "again").status == 0
     again = pd.read_csv(tmp_path / "again/predictions.csv")
     assert again["prediction"].isna().tolist() == (table["date"] < "2020-01-28").tolist()

@@ -6,7 +6,7 @@ from covjax import InputError
 from covjax.data import as_table
 from covjax.data.sources import SOURCES
 from covjax.studies.germany import run, samples
-from covjax.studies.germany.panel import Panel
+from covjax.studies.germany.panel import DistrictPanel
 from covjax.studies.germany.strategies import STRATEGIES
 
 
@@ -17,7 +17,7 @@ def district(cases, **columns):
 
 def test_first_day_and_the_zero_fill_by_hand():
     table = district([0, 0, 1, 3, 9], population=250_000, area=50)[::-1]
-    panel = Panel.read(as_table(table))
+    panel = DistrictPanel.read(as_table(table))
     assert panel.keys.tolist() == ["01001"]
     assert (panel["first_day"][0], panel["density"][0]) == (3, 5000)
     np.testing.assert_allclose(np.exp(panel["log_relative_cases"]) * 250_000, [3, 3, 1, 3, 9])
@@ -26,7 +26,7 @@ def test_first_day_and_the_zero_fill_by_hand():
 
 def test_active_cases_end_after_fourteen_days_and_lags_follow_the_calendar():
     table = district([10] * 18, deaths=1, recovered=8).drop(index=15)
-    panel = Panel.read(as_table(table))
+    panel = DistrictPanel.read(as_table(table))
     assert panel["active"].tolist() == [9] * 14 + [1] * 3
     assert panel["active_lag_2"].tolist() == [0, 0] + [9] * 13 + [1, 1]
     assert panel["active_week_mean"][-1] == pytest.approx((4 * 9 + 3 * 1) / 7)
@@ -34,7 +34,7 @@ def test_active_cases_end_after_fourteen_days_and_lags_follow_the_calendar():
 
 def test_a_window_counts_only_its_own_cases():
     window = np.datetime64("2020-03-03"), np.datetime64("2020-03-04")
-    panel = Panel.read(as_table(district([5, 7, 8, 12, 30])), *window)
+    panel = DistrictPanel.read(as_table(district([5, 7, 8, 12, 30])), *window)
     assert panel["cases"][panel.days >= 0].tolist() == [1, 5]
 
 
@@ -44,7 +44,7 @@ def bundled():
 
 
 def test_the_bundled_sample(bundled):
-    panel = Panel.read(as_table(bundled))
+    panel = DistrictPanel.read(as_table(bundled))
     sample = samples.select(panel, STRATEGIES["relative"]).sample
     assert sample.inputs.shape == (397 * 76, 5)
     assert np.bincount(sample.groups).tolist() == [322, 75]
@@ -74,7 +74,7 @@ def test_mistakes_are_named(bundled, change, options, message):
 
 
 def test_every_strategy_has_its_rows_in_the_rki_panel(mirror):
-    panel = Panel.read(as_table(SOURCES["rki"].load()))
+    panel = DistrictPanel.read(as_table(SOURCES["rki"].load()))
     for name, strategy in STRATEGIES.items():
         sample, rows, unusable = samples.select(panel, strategy)
         assert len(rows) == (398 if strategy.log else 401) * (130 if strategy.series else 1), name

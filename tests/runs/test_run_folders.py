@@ -36,7 +36,7 @@ def test_runs_get_new_folders_with_a_manifest(cli):
     assert [cli(*QUICK, "--seed=4").status for _ in range(2)] == [0, 0]
     assert sorted(path.name for path in Path("runs").iterdir()) == ["compare", "compare-2"]
     manifest = json.loads(Path("runs/compare/manifest.json").read_text())
-    assert (manifest["format_version"], manifest["seed"]) == (1, 4)
+    assert (manifest["format_version"], manifest["seed"]) == (2, 4)
     assert manifest["data"] == {"t.csv": covjax.read_table("t.csv").sha256}
     assert manifest["settings"]["target"] == "y"
     assert manifest["versions"]["jax"] == jax.__version__

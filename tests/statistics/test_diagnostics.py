@@ -3,9 +3,10 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 
+from covjax.scaling import standardise
 from covjax.statistics import estimate_effect, placebos
 from covjax.statistics.diagnostics import measure_overlap, morans_i
-from covjax.statistics.units import Units, standardise
+from covjax.statistics.units import Units
 
 
 def test_morans_i_matches_the_double_sum():

@@ -8,7 +8,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from covjax.statistics import process
 from covjax.statistics.regression import added_columns
-from covjax.statistics.reml import LOG_BOUNDS, Fit, Model, improve_fit, start_fit
+from covjax.statistics.reml import LOG_BOUNDS, Model, RemlFit, improve_fit, start_fit
 
 SIZE = 60
 
@@ -28,7 +28,7 @@ def model(request, monkeypatch):
 
 @pytest.fixture
 def fit(model):
-    return Fit(model, np.random.default_rng(1).uniform(-3, 0, len(model.terms)))
+    return RemlFit(model, np.random.default_rng(1).uniform(-3, 0, len(model.terms)))
 
 
 def dense(term):
@@ -63,13 +63,15 @@ def test_likelihood_weights_and_projection_match_dense_gls(fit):
 
 def test_gradient_matches_finite_differences(fit):
     steps = 1e-5 * np.eye(len(fit.variances))
-    up, down = ([Fit(fit.model, fit.log_variances + s).loss for s in d] for d in (steps, -steps))
+    up, down = (
+        [RemlFit(fit.model, fit.log_variances + s).loss for s in d] for d in (steps, -steps)
+    )
     np.testing.assert_allclose(fit.gradient, np.subtract(up, down) / 2e-5, atol=1e-6)
 
 
 def test_newton_steps_reach_the_minimum_that_scipy_finds(model):
     def objective(point):
-        fit = Fit(model, point)
+        fit = RemlFit(model, point)
         return fit.loss, fit.gradient
 
     start = start_fit(model)

@@ -7,16 +7,16 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from covjax.analyses.branches.candidate import Candidate, examine, read_groups
+from covjax.analyses.branches.candidate import CandidateTest, examine, read_groups
 from covjax.analyses.branches.counting import Count
 from covjax.analyses.branches.mixtures import posterior
 from covjax.analyses.branches.model import BranchModel, encode, unit_numbers
 from covjax.analyses.branches.rounding import unrounded
 from covjax.analyses.branches.sample import (
-    Sample,
+    Observations,
+    bounded,
     measure,
     shuffled,
-    standardise,
     without_copies,
 )
 from covjax.analyses.branches.search import Method, find
@@ -49,7 +49,7 @@ class Branches:
     evidence: pd.DataFrame
     assignments: pd.DataFrame
     shares: pd.DataFrame
-    candidate: Candidate | None
+    candidate: CandidateTest | None
     model: BranchModel
     method: Method
     max_branches: int
@@ -124,13 +124,14 @@ def branches(
     _check_data(targets, units, target, unit)
     groups = read_groups(used, candidate, unit, coords, block) if candidate else None
 
-    centre, spread = measure(inputs, targets)
-    scaled = standardise(np.column_stack([inputs, targets]), centre, spread)
-    sample = Sample.of(scaled[:, :-1], scaled[:, -1], units)
+    columns = np.column_stack([inputs, targets])
+    scaler = measure(columns)
+    scaled = bounded(scaler.apply(columns))
+    sample = Observations.of(scaled[:, :-1], scaled[:, -1], units)
     sample = sample if unit else without_copies(sample, MIN_UNITS)
     runner = runner or Runner()
     count, networks, experts = _fit(sample, method, max_branches, seed, runner)
-    model = BranchModel(encoding, target, unit, centre, spread, networks, experts)
+    model = BranchModel(encoding, target, unit, scaler, networks, experts)
 
     assignments = _assignments(model, whole, used)
     assigned = assignments.dropna(subset="branch")
@@ -176,7 +177,7 @@ def _check_data(targets: np.ndarray, units: np.ndarray, target: str, unit: str |
 
 
 def _fit(
-    sample: Sample, method: Method, most: int, seed: int, runner: Runner
+    sample: Observations, method: Method, most: int, seed: int, runner: Runner
 ) -> tuple[Count, Network, list[int]]:
     """The count, the networks, and their experts by falling share."""
     rng = np.random.default_rng(seed)

@@ -32,7 +32,7 @@ class Groups(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateTest:
     """The test of a candidate column, or in `reason` why there is none.
 
     Attributes:
@@ -113,16 +113,18 @@ def _thirds(values: np.ndarray) -> pd.Categorical:
 
 def examine(
     groups: Groups, chances: np.ndarray, inputs: np.ndarray, seed: int, runner: Runner | None = None
-) -> Candidate:
+) -> CandidateTest:
     """`chances` and `inputs` have a row for each of the groups' units."""
     if chances.shape[1] == 1:
-        return Candidate(groups.column, "There is only one branch, so there is nothing to explain.")
+        return CandidateTest(
+            groups.column, "There is only one branch, so there is nothing to explain."
+        )
     try:
         effects = _effects(groups, chances, inputs, seed, runner or Runner())
     except InputError as error:
-        return Candidate(groups.column, str(error))
+        return CandidateTest(groups.column, str(error))
     counts = pd.crosstab(groups.levels, chances.argmax(axis=1), colnames=["branch"])
-    return Candidate(
+    return CandidateTest(
         groups.column,
         p=min(float(effects["p"].min()) * len(effects), 1.0),
         effects=effects,

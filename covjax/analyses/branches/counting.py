@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from covjax.analyses.branches.experts import Solution
 from covjax.analyses.branches.mixtures import log_likelihood
-from covjax.analyses.branches.sample import Sample
+from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.valleys import neighbours_branch, valley_scores
 from covjax.models.experts import Mixture, relevance
 
@@ -35,13 +35,13 @@ class Count(NamedTuple):
     evidence: pd.DataFrame
 
 
-def training_units(sample: Sample) -> list[np.ndarray]:
+def training_units(sample: Observations) -> list[np.ndarray]:
     """For each fold, a mask of the units to train on. The sample is already shuffled."""
     folds = int(np.clip(2400 // sample.num_units, 4, 10))  # a small table can spare fewer units
     return [np.arange(sample.num_units) % folds != fold for fold in range(folds)]
 
 
-def held_out(fits: Sequence[Solution], sample: Sample) -> HeldOut:
+def held_out(fits: Sequence[Solution], sample: Observations) -> HeldOut:
     """Score each fold's fit on the units that it left out.
 
     A fit to few rows understates its noise, and more so with more branches. So the noise is

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 from covjax.analyses.branches.experts import Solution
 from covjax.analyses.branches.mixtures import evaluate, log_likelihood, steadied
-from covjax.analyses.branches.sample import Sample
+from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 
 _ROWS = 300
@@ -42,7 +42,7 @@ def readings(mixture: Mixture, points: np.ndarray, rng: np.random.Generator) -> 
     return [Mixture(*(np.take_along_axis(f, order, axis=1) for f in mixture)) for order in orders]
 
 
-def most_plausible(mixtures: Sequence[Mixture], sample: Sample, points: np.ndarray) -> int:
+def most_plausible(mixtures: Sequence[Mixture], sample: Observations, points: np.ndarray) -> int:
     """Which of several readings, each refitted, best combines fit, smoothness and steady shares.
 
     The fit counts for only so many units, or chance differences between refits would decide.
@@ -134,7 +134,7 @@ def _deviations(mixture: Mixture) -> np.ndarray:
     return mixture.median - mixture.median.mean(axis=1, keepdims=True)
 
 
-def gap_directions(solution: Solution, sample: Sample) -> np.ndarray:
+def gap_directions(solution: Solution, sample: Observations) -> np.ndarray:
     """The inputs, stretched along the directions in which the gaps between branches change."""
     nudged = (
         evaluate(solution.networks, solution.experts, sample.inputs + step)

@@ -12,7 +12,7 @@ import optax
 from jax import Array
 
 from covjax.analyses.branches.mixtures import evaluate, posterior
-from covjax.analyses.branches.sample import Sample
+from covjax.analyses.branches.sample import Observations
 from covjax.errors import InputError
 from covjax.execution import Runner, fit_many
 from covjax.models.experts import Experts, Mixture, unit_log_density
@@ -55,10 +55,10 @@ class _Pieces(NamedTuple):
 
 
 @dataclass
-class Trainer:
+class MixtureTrainer:
     """Fits mixtures of up to `most` branches to one sample, with one compiled program."""
 
-    sample: Sample
+    sample: Observations
     most: int
     seed: int
     runner: Runner
@@ -130,13 +130,13 @@ class Trainer:
         )
 
 
-def collapsed(mixture: Mixture, sample: Sample, units: np.ndarray) -> bool:
+def collapsed(mixture: Mixture, sample: Observations, units: np.ndarray) -> bool:
     """Whether some branch holds too few of these units to count."""
     held = posterior(mixture, sample)[units].sum(axis=0)
     return bool(held.min() < max(MIN_SHARE * units.sum(), MIN_UNITS))
 
 
-def prior_precision(sample: Sample) -> float:
+def prior_precision(sample: Observations) -> float:
     """Of the Gaussian prior on every weight.
 
     More inputs offer more ways to fit noise. But on few rows a tight prior prunes real bends too.

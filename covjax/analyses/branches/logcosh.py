@@ -7,7 +7,7 @@ from jax import Array
 from covjax import losses
 from covjax.analyses.branches.experts import RATES, Solution, adam, prior_precision, schedule
 from covjax.analyses.branches.mixtures import evaluate
-from covjax.analyses.branches.sample import Sample
+from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.starts import divide
 from covjax.execution import Runner, fit_many
 from covjax.models.experts import Experts, Mixture, with_noise
@@ -20,7 +20,7 @@ _CUT = 2.5  # standard deviations
 _TYPICAL_NOISE = 0.2  # turns the prior of a likelihood into a penalty beside absolute errors
 
 
-def peel(sample: Sample, count: int, seed: int, runner: Runner) -> Solution:
+def peel(sample: Observations, count: int, seed: int, runner: Runner) -> Solution:
     """Fit `count` curves, each to the units that the last one left unexplained."""
     hyper = {"learning_rate": RATES, "scale": SCALES}
     recipe = Recipe(
@@ -54,7 +54,7 @@ def _unexplained(distances: np.ndarray, units: np.ndarray) -> np.ndarray:
     return units & (distances >= min(limit, divide(among)))
 
 
-def _with_noise(curves: list[Fit], residuals: np.ndarray, sample: Sample) -> Network:
+def _with_noise(curves: list[Fit], residuals: np.ndarray, sample: Observations) -> Network:
     """Give each curve the share, noise and correlation of the units that lie nearest to it."""
     squares, sizes = sample.total(residuals**2), sample.sizes
     members = squares.argmin(axis=1)[:, None] == np.arange(len(curves))

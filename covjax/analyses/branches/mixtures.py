@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
 
-from covjax.analyses.branches.sample import Sample
+from covjax.analyses.branches.sample import Observations
 from covjax.execution import predict_many
 from covjax.models.experts import Mixture, unit_log_density
 from covjax.training import Network
@@ -32,33 +32,33 @@ def evaluate(networks: Network, experts: Sequence[int], inputs: np.ndarray) -> M
     return Mixture(*(np.hstack(field)[:, list(experts)].astype(float) for field in outputs))
 
 
-def log_shares(mixture: Mixture, sample: Sample) -> np.ndarray:
+def log_shares(mixture: Mixture, sample: Observations) -> np.ndarray:
     """ln p(branch | inputs), as (units, branches)."""
     return log_softmax(sample.mean(mixture.logit), axis=1)
 
 
-def log_joint(mixture: Mixture, sample: Sample) -> np.ndarray:
+def log_joint(mixture: Mixture, sample: Observations) -> np.ndarray:
     """ln p(branch, targets | inputs), as (units, branches)."""
     density = unit_log_density(mixture, sample.targets[:, None], sample.total, np)
     return density + log_shares(mixture, sample)
 
 
-def log_likelihood(mixture: Mixture, sample: Sample) -> np.ndarray:
+def log_likelihood(mixture: Mixture, sample: Observations) -> np.ndarray:
     return logsumexp(log_joint(mixture, sample), axis=1)
 
 
-def posterior(mixture: Mixture, sample: Sample) -> np.ndarray:
+def posterior(mixture: Mixture, sample: Observations) -> np.ndarray:
     """p(branch | inputs, targets), as (units, branches)."""
     return softmax(log_joint(mixture, sample), axis=1)
 
 
-def steadied(mixture: Mixture, sample: Sample) -> Mixture:
+def steadied(mixture: Mixture, sample: Observations) -> Mixture:
     """The same branches, with shares that do not depend on the inputs."""
     shares = posterior(mixture, sample).mean(axis=0) + 1e-9
     return mixture._replace(logit=np.broadcast_to(np.log(shares), mixture.logit.shape))
 
 
-def line_between(mixture: Mixture, sample: Sample, first: int, second: int) -> Line:
+def line_between(mixture: Mixture, sample: Observations, first: int, second: int) -> Line:
     """Regress each unit's distance from `first` on the gap, allowing for the unit's own offset."""
     scales = mixture.scale[:, [first, second]]
     noise = scales.mean(axis=1)
@@ -73,7 +73,7 @@ def line_between(mixture: Mixture, sample: Sample, first: int, second: int) -> L
     return Line(sample.total(weights * distance), *spread.T)
 
 
-def separations(mixture: Mixture, sample: Sample) -> np.ndarray:
+def separations(mixture: Mixture, sample: Observations) -> np.ndarray:
     """How far apart each unit finds two branches, as (units, branches, branches).
 
     It is the gap in standard deviations, and more if the branches' noise differs.
@@ -88,7 +88,7 @@ def separations(mixture: Mixture, sample: Sample) -> np.ndarray:
     return apart
 
 
-def assign(mixture: Mixture, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def assign(mixture: Mixture, sample: Observations) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's probabilities, and how far its likeliest branch is from the next.
 
     Where branches coincide, the fitted curves still differ by a fraction of the noise, which would

@@ -7,9 +7,10 @@ import pandas as pd
 from scipy.special import softmax
 
 from covjax.analyses.branches.mixtures import APART, assign, evaluate
-from covjax.analyses.branches.sample import Sample, standardise
+from covjax.analyses.branches.sample import Observations, bounded
 from covjax.data import Encoding, Table, TableLike, as_table
 from covjax.models.experts import Mixture
+from covjax.scaling import Scaler
 from covjax.training import Network
 
 
@@ -18,15 +19,14 @@ class BranchModel:
     """Branches are numbered from 0, by falling share.
 
     Attributes:
-        centre, spread: standardise the inputs and, by their last entries, the target.
+        scaler: of the inputs and, in its last column, of the target.
         experts: each branch's place among the outputs of the stacked `networks`.
     """
 
     encoding: Encoding
     target: str
     unit: str | None
-    centre: np.ndarray
-    spread: np.ndarray
+    scaler: Scaler
     networks: Network
     experts: list[int]
 
@@ -39,13 +39,13 @@ class BranchModel:
         table = as_table(table)
         inputs = encode(self.encoding, table)
         complete = np.isfinite(inputs).all(axis=1)
-        inputs = standardise(np.nan_to_num(inputs), self.centre[:-1], self.spread[:-1])
+        inputs = bounded(self.scaler.take(slice(-1)).apply(np.nan_to_num(inputs)))
         mixture = evaluate(self.networks, self.experts, inputs)
-        curves = mixture.median * self.spread[-1] + self.centre[-1]
+        curves = self.scaler.take(-1).undo(mixture.median)
         frame = pd.DataFrame(
             {"prediction": curves[:, 0]}
             | _columns("curve", curves)
-            | _columns("noise", mixture.scale * self.spread[-1])
+            | _columns("noise", mixture.scale * self.scaler.scale[-1])
             | _columns("share", softmax(mixture.logit, axis=1))
         )
         frame.loc[~complete] = np.nan
@@ -56,14 +56,14 @@ class BranchModel:
     def _assign(
         self, table: Table, inputs: np.ndarray, mixture: Mixture, complete: np.ndarray
     ) -> pd.DataFrame:
-        targets = standardise(table.numbers(self.target), self.centre[-1], self.spread[-1])
+        targets = bounded(self.scaler.take(-1).apply(table.numbers(self.target)))
         units = unit_numbers(table, self.unit if self.unit and table.has(self.unit) else None)
         rows = np.flatnonzero(complete & np.isfinite(targets) & (units >= 0))
         rows = rows[np.argsort(units[rows], kind="stable")]
         chances = np.full((len(table), len(self.experts)), np.nan)
         apart = np.full(len(table), np.nan)
         if rows.size:
-            sample = Sample.of(inputs[rows], targets[rows], units[rows])
+            sample = Observations.of(inputs[rows], targets[rows], units[rows])
             found = assign(Mixture(*(field[rows] for field in mixture)), sample)
             chances[rows], apart[rows] = (values[sample.units] for values in found)
         unknown = np.isnan(apart)

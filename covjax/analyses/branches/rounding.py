@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from covjax.analyses.branches.sample import Sample
+from covjax.analyses.branches.sample import Observations
 
 # In standard errors of a difference of counts.
 _STANDS_OUT = 2.5
 
 
-def unrounded(sample: Sample, rng: np.random.Generator) -> Sample:
+def unrounded(sample: Observations, rng: np.random.Generator) -> Observations:
     """Spread each target over the step to its neighbours, or every count would be a mode.
 
     Where values gather on a coarser ladder, they are spread over its step too. Uniform noise as

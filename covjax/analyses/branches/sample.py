@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covjax.scaling import Scaler
+
 # Beyond this many spreads from the centre, how far out a value lies says nothing more.
 _FARTHEST = 100
 
 
-class Sample(NamedTuple):
+class Observations(NamedTuple):
     """Rows in order of their unit, which counts from zero. Without units, each row is one."""
 
     inputs: np.ndarray
@@ -16,7 +18,7 @@ class Sample(NamedTuple):
     units: np.ndarray
 
     @classmethod
-    def of(cls, inputs: np.ndarray, targets: np.ndarray, units: np.ndarray) -> "Sample":
+    def of(cls, inputs: np.ndarray, targets: np.ndarray, units: np.ndarray) -> "Observations":
         order = np.argsort(units, kind="stable")
         return cls(inputs[order], targets[order], np.unique(units[order], return_inverse=True)[1])
 
@@ -47,31 +49,22 @@ class Sample(NamedTuple):
     def mean(self, values: np.ndarray) -> np.ndarray:
         return (self.total(values).T / self.sizes).T
 
-    def take(self, rows: np.ndarray) -> "Sample":
-        return Sample.of(*(field[rows] for field in self))
+    def take(self, rows: np.ndarray) -> "Observations":
+        return Observations.of(*(field[rows] for field in self))
 
 
-def measure(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and spread of each input and, last, of the target.
-
-    The extreme 1% at either end is pulled in first, so that a wild value cannot squash the rest.
-    """
-    columns = np.column_stack([inputs, targets])
+def measure(columns: np.ndarray) -> Scaler:
+    """The extreme 1% at either end is pulled in first, so a wild value cannot squash the rest."""
     tamed = np.clip(columns, *np.quantile(columns, [0.01, 0.99], axis=0, method="nearest"))
-    tamed = np.where(np.ptp(tamed, axis=0) > 0, tamed, columns)
-    reach = np.ptp(tamed, axis=0)
-    reach[reach == 0] = 1
-    spread = reach * (tamed / reach).std(axis=0)  # so that squaring cannot overflow
-    return tamed.mean(axis=0), np.where(np.ptp(tamed, axis=0) > 0, spread, 1)
+    return Scaler.of(np.where(np.ptp(tamed, axis=0) > 0, tamed, columns))
 
 
-def standardise(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Rounding removes the last digits, which a change of units would disturb."""
-    scaled = np.clip((values - centre) / spread, -_FARTHEST, _FARTHEST)
-    return np.round(scaled * 2**20) / 2**20
+def bounded(scaled: np.ndarray) -> np.ndarray:
+    """Within reach of the networks, and without the last digits, which depend on the units."""
+    return np.round(np.clip(scaled, -_FARTHEST, _FARTHEST) * 2**20) / 2**20
 
 
-def without_copies(sample: Sample, fewest: int) -> Sample:
+def without_copies(sample: Observations, fewest: int) -> Observations:
     """Drop repeated records, which would stand on both sides of a fold.
 
     Equal rows are taken for copies only if the inputs hardly ever recur with another target.
@@ -82,9 +75,9 @@ def without_copies(sample: Sample, fewest: int) -> Sample:
     return sample
 
 
-def shuffled(sample: Sample, rng: np.random.Generator) -> Sample:
+def shuffled(sample: Observations, rng: np.random.Generator) -> Observations:
     """Units and their rows in a random order that owes nothing to the table's order or labels."""
     order = np.lexsort([*sample.inputs.T, sample.targets])[rng.permutation(len(sample.units))]
     inputs, targets, units = (field[order] for field in sample)
     first = np.unique(units, return_index=True)[1]
-    return Sample.of(inputs, targets, rng.permutation(len(units))[first][units])
+    return Observations.of(inputs, targets, rng.permutation(len(units))[first][units])

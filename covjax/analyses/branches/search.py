@@ -9,10 +9,10 @@ from scipy.special import chdtrc
 from covjax.analyses.branches import counting
 from covjax.analyses.branches.counting import Count, HeldOut
 from covjax.analyses.branches.crossings import gap_directions, most_plausible, readings
-from covjax.analyses.branches.experts import Solution, Start, Trainer
+from covjax.analyses.branches.experts import MixtureTrainer, Solution, Start
 from covjax.analyses.branches.logcosh import peel
 from covjax.analyses.branches.mixtures import evaluate, log_likelihood, steadied
-from covjax.analyses.branches.sample import Sample
+from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.starts import drawn, guesses
 from covjax.execution import Runner
 from covjax.models.experts import Mixture
@@ -32,17 +32,17 @@ _GATE_GAIN = 0.01  # in log likelihood per unit
 class _Round(NamedTuple):
     """One count: each fold's best fit, and how they do on the units that they left out."""
 
-    trainer: Trainer
+    trainer: MixtureTrainer
     fits: list[Solution]
     scores: HeldOut
 
 
 def find(
-    whole: Sample, method: Method, most: int, seed: int, runner: Runner
+    whole: Observations, method: Method, most: int, seed: int, runner: Runner
 ) -> tuple[Count, Solution]:
     """The count belongs to the data, so the experts make it whichever method draws the curves."""
     rng, sample = np.random.default_rng(seed), _thinned(whole)
-    rounds = _grow(Trainer(sample, most, seed, runner))
+    rounds = _grow(MixtureTrainer(sample, most, seed, runner))
     count = counting.choose([each.scores for each in rounds], rng)
     if method == "logcosh":
         return count, peel(whole, count.branches, seed, runner)
@@ -54,14 +54,14 @@ def find(
     return count, final.best([[start] * _FINAL_RESTARTS], "All rows")[0]
 
 
-def _thinned(sample: Sample) -> Sample:
+def _thinned(sample: Observations) -> Observations:
     rows_each = max(_SEARCH_ROWS // sample.num_units, _ROWS_OF_A_UNIT)
     if len(sample.targets) <= _SEARCH_ROWS:
         rows_each = _SEARCH_ROWS
     return sample.take((sample.units < _SEARCH_UNITS) & (sample.ranks < rows_each))
 
 
-def _grow(smooth: Trainer) -> list[_Round]:
+def _grow(smooth: MixtureTrainer) -> list[_Round]:
     """Add a branch at a time. Fits with finer detail run alongside while they are better."""
     rounds: list[_Round] = []
     fine = True
@@ -76,7 +76,7 @@ def _grow(smooth: Trainer) -> list[_Round]:
     return rounds
 
 
-def _starts(sample: Sample, rounds: list[_Round]) -> list[list[Start]]:
+def _starts(sample: Observations, rounds: list[_Round]) -> list[list[Start]]:
     """Each fold's restarts with a branch more. No fold borrows from another: that would leak."""
     folds = counting.training_units(sample)
     if not rounds:
@@ -87,12 +87,12 @@ def _starts(sample: Sample, rounds: list[_Round]) -> list[list[Start]]:
     ]
 
 
-def _round(trainer: Trainer, groups: list[list[Start]]) -> _Round:
+def _round(trainer: MixtureTrainer, groups: list[list[Start]]) -> _Round:
     fits = trainer.best(groups, f"Branches: {groups[0][0].branches}" + ", in detail" * trainer.fine)
     return _Round(trainer, fits, counting.held_out(fits, trainer.sample))
 
 
-def _join(trainer: Trainer, folds: list[Solution], rng: np.random.Generator) -> Solution:
+def _join(trainer: MixtureTrainer, folds: list[Solution], rng: np.random.Generator) -> Solution:
     """Carry the folds' fits over to all units, and settle how the best one's branches cross."""
     sample = trainer.sample
     if len(folds[0].experts) == 1:
@@ -108,7 +108,7 @@ def _join(trainer: Trainer, folds: list[Solution], rng: np.random.Generator) -> 
     return best
 
 
-def _shares_vary(mixture: Mixture, sample: Sample) -> bool:
+def _shares_vary(mixture: Mixture, sample: Observations) -> bool:
     """A strict test, because where branches coincide a chance tilt flips whole regions."""
     gain = log_likelihood(mixture, sample) - log_likelihood(steadied(mixture, sample), sample)
     slopes = sample.inputs.shape[1] * max(mixture.logit.shape[1] - 1, 1)

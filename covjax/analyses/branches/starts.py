@@ -4,13 +4,15 @@ import numpy as np
 
 from covjax.analyses.branches.experts import Start
 from covjax.analyses.branches.mixtures import posterior
-from covjax.analyses.branches.sample import Sample
+from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 
 _WILD = 4  # standard deviations
 
 
-def guesses(sample: Sample, units: np.ndarray, single: Mixture, fewer: Mixture) -> list[Start]:
+def guesses(
+    sample: Observations, units: np.ndarray, single: Mixture, fewer: Mixture
+) -> list[Start]:
     """Four starts with a branch more than `fewer`. Only `units` have a say in them.
 
     One stacks equal layers around the single curve. The others divide the widest branch: into an
@@ -33,7 +35,7 @@ def guesses(sample: Sample, units: np.ndarray, single: Mixture, fewer: Mixture) 
     return [Start(units, start, count) for start in (layers, *splits)]
 
 
-def drawn(mixture: Mixture, sample: Sample, rng: np.random.Generator) -> Start:
+def drawn(mixture: Mixture, sample: Observations, rng: np.random.Generator) -> Start:
     """A start on all units that leads back to `mixture`.
 
     The labels are drawn: the likeliest ones would prise apart branches that coincide.
@@ -43,7 +45,7 @@ def drawn(mixture: Mixture, sample: Sample, rng: np.random.Generator) -> Start:
     return Start(np.ones(len(labels), bool), labels, chances.shape[1], guess=False)
 
 
-def _residuals(sample: Sample, mixture: Mixture, branch: int) -> np.ndarray:
+def _residuals(sample: Observations, mixture: Mixture, branch: int) -> np.ndarray:
     return _tamed((sample.targets - mixture.median[:, branch]) / mixture.scale[:, branch])
 
 
@@ -53,7 +55,7 @@ def _tamed(values: np.ndarray) -> np.ndarray:
     return np.clip(values, -reach, reach)
 
 
-def _side(sample: Sample, residuals: np.ndarray, units: np.ndarray) -> np.ndarray:
+def _side(sample: Observations, residuals: np.ndarray, units: np.ndarray) -> np.ndarray:
     """On which side of a crossing each row lies, as ±1.
 
     Two planes that cross fan out along the difference of their slopes, which is therefore the

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from scipy.special import ndtr
 
 from covjax.analyses.branches.mixtures import APART, Line, assign, line_between, log_shares
-from covjax.analyses.branches.sample import Sample
+from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 
 # The middle window's centre and every window's width, as shares of the gap.
@@ -30,7 +30,7 @@ _WINDOWS = np.array(
 )
 
 
-def valley_scores(mixture: Mixture, sample: Sample, nearby: np.ndarray) -> np.ndarray:
+def valley_scores(mixture: Mixture, sample: Observations, nearby: np.ndarray) -> np.ndarray:
     """Each unit's evidence for the valley that the model is least sure of, as (units, 3).
 
     A score is negative in the valley and positive on a peak. The columns are for the lower peak,
@@ -69,7 +69,7 @@ def _score(line: Line, shares: np.ndarray, nearby: np.ndarray) -> tuple[np.ndarr
 
 
 def neighbours_branch(
-    mixture: Mixture, sample: Sample, trained: np.ndarray, relevance: np.ndarray
+    mixture: Mixture, sample: Observations, trained: np.ndarray, relevance: np.ndarray
 ) -> np.ndarray:
     """For each held-out unit, the branch of the nearest trained one whose branch is clear.
 

@@ -15,7 +15,7 @@ from covjax.errors import InputError
 from covjax.execution import Runner
 from covjax.execution.many import fit_recipes
 from covjax.models import MLP
-from covjax.solvers.scaling import moments
+from covjax.scaling import Scaler
 from covjax.training import Fit, Network, Recipe, Status, Variant
 from covjax.training.network import in_mode
 
@@ -135,8 +135,8 @@ def _standardise(folds: Sequence[Fold]) -> tuple[list[_Scaled], np.ndarray, np.n
     for fold, end in zip(folds, ends, strict=True):
         rows = np.concatenate([fold.train, fold.test])
         places = np.arange(end - len(rows), end, dtype=np.int32)
-        center, scale = moments(fold.inputs[fold.train])
-        mean, spread = map(np.asarray, moments(fold.targets[fold.train]))
+        center, scale = Scaler.of(fold.inputs[fold.train])
+        mean, spread = map(np.asarray, Scaler.of(fold.targets[fold.train]))
         inputs[places] = (fold.inputs[rows] - center) / scale
         targets[places] = (fold.targets[rows] - mean) / spread
         scalers = {"center": center, "scale": scale, "mean": mean, "spread": spread}

@@ -5,10 +5,11 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
+from covjax.analyses.ensemble import Ensemble
 from covjax.analyses.forecast.panel import Columns, read_records
 from covjax.data import Table, TableLike, as_table
 from covjax.errors import InputError
-from covjax.execution import predict_many
+from covjax.scaling import Scaler
 from covjax.training import Fit
 
 COUNTS = ("confirmed", "deaths", "recovered")
@@ -31,16 +32,20 @@ def windows(totals: pd.DataFrame, dates: pd.DatetimeIndex) -> np.ndarray:
     return np.concatenate([values[:, 1:], np.diff(values, axis=1)], axis=-1)
 
 
+def city_ensemble(networks: Fit, scaler: Scaler, city: int) -> Ensemble:
+    """One city's networks. The target is scaled as the first input is, the confirmed total."""
+    return Ensemble(networks, input_scaler=scaler.take(city), target_scaler=scaler.take((city, 0)))
+
+
 @dataclasses.dataclass(frozen=True)
 class ChinaModel:
     """The six-input CNNs: the first city's seeds, then the next city's.
 
-    `low` and `span` are (cities, inputs), and scale each city's training inputs to [0, 1].
+    `scaler` is (cities, inputs), and brings each city's training inputs to [0, 1].
     """
 
     cities: tuple[str, ...]
-    low: np.ndarray
-    span: np.ndarray
+    scaler: Scaler
     networks: Fit
 
     def predict(self, table: TableLike) -> pd.DataFrame:
@@ -58,6 +63,5 @@ class ChinaModel:
                 rows = cities == city
                 inputs = windows(totals[city], pd.DatetimeIndex(dates[rows]))
                 networks = self.networks[i * seeds : (i + 1) * seeds]
-                scaled = predict_many(networks, (inputs - self.low[i]) / self.span[i])
-                predictions[rows] = self.low[i, 0] + self.span[i, 0] * scaled.mean(0, dtype=float)
+                predictions[rows] = city_ensemble(networks, self.scaler, i).predict(inputs)
         return pd.DataFrame({"city": cities, "date": dates, "prediction": predictions})

@@ -27,7 +27,15 @@ from covjax.execution.many import fit_recipes
 from covjax.metrics import MEDIAN
 from covjax.models.mlp import MLP
 from covjax.models.sequence import CNN, GRU, LSTM
-from covjax.studies.china.model import COUNTS, WINDOW, ChinaModel, daily_totals, windows
+from covjax.scaling import Scaler
+from covjax.studies.china.model import (
+    COUNTS,
+    WINDOW,
+    ChinaModel,
+    city_ensemble,
+    daily_totals,
+    windows,
+)
 from covjax.training import Recipe, Variant
 
 CITIES = ("Wuhan", "Huanggang", "Xiaogan", "Ezhou", "Yichang", "Wenzhou", "Shenzhen")
@@ -49,13 +57,16 @@ class ChinaStudy:
     data: dict[str, Any]
 
     def errors(self, *by: str) -> pd.DataFrame:
-        """MAE and RMSE of each model, as the mean and standard deviation over seeds."""
+        """MAE and RMSE of each model, as the mean and standard deviation over seeds.
+
+        A seed with a network that diverged is left out.
+        """
         error = self.predictions["prediction"] - self.predictions["observed"]
         keys = ["model", "inputs", *by]
         rows = self.predictions.assign(mae=error.abs(), rmse=error**2)
         seeds = rows.groupby([*keys, "seed"], sort=False)[["mae", "rmse"]].mean(skipna=False)
         groups = seeds.assign(rmse=np.sqrt(seeds["rmse"])).groupby(keys, sort=False)
-        table = groups.mean(skipna=False).join(groups.std().add_suffix("_sd"))
+        table = groups.mean().join(groups.std().add_suffix("_sd"))
         return table[["mae", "mae_sd", "rmse", "rmse_sd"]].reset_index()
 
     def summary(self) -> dict[str, Any]:
@@ -139,7 +150,7 @@ def _networks(
     inputs = np.stack([windows(own, dates) for own in totals.values()])
     targets = np.stack([own["confirmed"][dates] for own in totals.values()])
     low, span = inputs[:, :-TEST_DAYS].min((1, 2)), np.ptp(inputs[:, :-TEST_DAYS], (1, 2))
-    span[span == 0] = 1
+    scaler = Scaler(low, np.where(span > 0, span, 1))
     rows = np.arange(targets.size).reshape(targets.shape)
     identities = list(itertools.product(INPUTS, range(len(cities)), range(seeds)))
     variants = [
@@ -154,16 +165,17 @@ def _networks(
     recipes = [Recipe(net, losses.squared, optax.adam, epochs, 8) for net in NETWORKS.values()]
     fits = fit_recipes(
         [(recipe.replace(hyper={"learning_rate": 1e-3}), variants) for recipe in recipes],
-        np.concatenate((inputs - low[:, None, None]) / span[:, None, None]),
-        np.concatenate((targets - low[:, :1]) / span[:, :1]),
+        np.concatenate([scaler.take(i).apply(own) for i, own in enumerate(inputs)]),
+        np.concatenate([scaler.take((i, 0)).apply(own) for i, own in enumerate(targets)]),
         runner=runner,
     )
-    frames = [
-        _rows(name, count, cities[i], member, dates[-TEST_DAYS:], low[i, 0] + span[i, 0] * scaled)
-        for name, fit in zip(NETWORKS, fits, strict=True)
-        for (count, i, member), scaled in zip(identities, fit.test_predictions, strict=True)
-    ]
-    return ChinaModel(tuple(cities), low, span, fits[0][: len(cities) * seeds]), frames
+    frames = []
+    for name, networks in zip(NETWORKS, fits, strict=True):
+        for place, (count, i, member) in enumerate(identities):
+            one = city_ensemble(networks[[place]], scaler, i)
+            [predicted] = one.restore(one.fits.test_predictions)
+            frames.append(_rows(name, count, cities[i], member, dates[-TEST_DAYS:], predicted))
+    return ChinaModel(tuple(cities), scaler, fits[0][: len(cities) * seeds]), frames
 
 
 def _baselines(totals: dict[str, pd.DataFrame]) -> list[pd.DataFrame]:

@@ -12,14 +12,14 @@ from covjax.analyses.ensemble import mean_of_healthy
 from covjax.data.sources import load_outlines
 from covjax.reports import Figure
 from covjax.reports.networks import network_colours
-from covjax.studies.germany.panel import Panel
+from covjax.studies.germany.panel import DistrictPanel
 from covjax.studies.germany.study import GermanStudy, Trial
 
 # Erding, Donau-Ries, Saale-Holzland-Kreis and Weimarer Land, which the paper shows.
 _SHOWN = ("09177", "09779", "16074", "16071")
 
 
-def curves(panel: Panel, fitted: CrossFit) -> Figure:
+def curves(panel: DistrictPanel, fitted: CrossFit) -> Figure:
     sample = fitted.sample
     labels = panel.labels("name") if panel.table.has("name") else panel.keys
     names = dict(zip(panel.keys, labels, strict=True))

@@ -31,7 +31,7 @@ class MissingColumn(InputError):
 
 
 @dataclass(frozen=True)
-class Panel:
+class DistrictPanel:
     """Rows sorted by district and date. `panel[name]` is a column or a derived quantity.
 
     Attributes:
@@ -53,7 +53,7 @@ class Panel:
     @classmethod
     def read(
         cls, table: Table, start: np.datetime64 | None = None, end: np.datetime64 | None = None
-    ) -> "Panel":
+    ) -> "DistrictPanel":
         """The rows up to `end`. Counts begin at `start`: what came before is subtracted."""
         table, missing = table.complete(["date"], keys=["district"])
         table.require_unique("district", "date")

@@ -10,7 +10,7 @@ from covjax.analyses.compare import Comparison, Sample, compare
 from covjax.data.cells import fold, quote
 from covjax.errors import InputError
 from covjax.execution import Runner
-from covjax.studies.germany.panel import Panel
+from covjax.studies.germany.panel import DistrictPanel
 from covjax.studies.germany.strategies import AGE_SHARES, Strategy
 
 _FEWEST_FOR_BRANCHES = 50
@@ -23,7 +23,7 @@ class Regions(NamedTuple):
     names: tuple[str, str]
 
 
-def regions(panel: Panel) -> Regions:
+def regions(panel: DistrictPanel) -> Regions:
     """West and East, or else the panel's own two regions in sorted order."""
     labels = panel.labels("region")
     folded = np.array([fold(label) for label in labels])
@@ -55,7 +55,7 @@ class Selection(NamedTuple):
     unusable: int
 
 
-def select(panel: Panel, strategy: Strategy) -> Selection:
+def select(panel: DistrictPanel, strategy: Strategy) -> Selection:
     inputs, targets = panel.matrix(panel.expand(strategy.inputs)), panel.matrix(strategy.targets)
     wanted = panel.days >= 0 if strategy.series else panel.days == panel.days.max()
     if strategy.log:
@@ -87,7 +87,7 @@ def select(panel: Panel, strategy: Strategy) -> Selection:
     return Selection(sample, rows, int(wanted.sum()) - len(rows))
 
 
-def last_day(panel: Panel) -> tuple[pd.DataFrame, dict[str, Any]]:
+def last_day(panel: DistrictPanel) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A row for each district in the verdict, and the roles of its columns.
 
     First day is not among the covariates: it is derived from the outcome.
@@ -111,14 +111,14 @@ def last_day(panel: Panel) -> tuple[pd.DataFrame, dict[str, Any]]:
     return table, roles
 
 
-def verdict(panel: Panel, seed: int, linear: bool = False) -> Comparison:
+def verdict(panel: DistrictPanel, seed: int, linear: bool = False) -> Comparison:
     """East against West in the logarithm of cases per inhabitant on the last day."""
     table, roles = last_day(panel)
     roles |= {"reference": regions(panel).names[0], "unit": "district", "log": True}
     return compare(table, RATE, "region", networks=False, linear=linear, seed=seed, **roles)
 
 
-def hidden_branches(panel: Panel, seed: int, runner: Runner | None) -> Branches | None:
+def hidden_branches(panel: DistrictPanel, seed: int, runner: Runner | None) -> Branches | None:
     """The paper's own question: do districts fall on two branches, and is the region the reason?
 
     None if the districts are too few to look.

@@ -1,6 +1,6 @@
 """The paper's strategies (its sections 4.4 and 5), as rows of settings.
 
-Inputs and targets are quantities of `Panel`.
+Inputs and targets are quantities of `DistrictPanel`.
 """
 
 from typing import NamedTuple

@@ -18,7 +18,7 @@ from covjax.data.sources import Source, open_data
 from covjax.errors import InputError
 from covjax.execution import Runner
 from covjax.studies.germany import samples
-from covjax.studies.germany.panel import MissingColumn, Panel
+from covjax.studies.germany.panel import DistrictPanel, MissingColumn
 from covjax.studies.germany.strategies import CORRELATIONS, DEFAULT, HEAT_MAPS, STRATEGIES
 
 GERMAN_SOURCES = ("bundled", "rki", "rki-waves")
@@ -59,7 +59,7 @@ class GermanyModel:
                 f"{table.name} begins on {first}. The model needs its rows from {needed}, or else "
                 f"the columns {', '.join(self.inputs)}."
             )
-        panel = Panel.read(dated, start)
+        panel = DistrictPanel.read(dated, start)
         inputs = np.full((table.rows.max() + 1, len(self.inputs)), np.nan)
         inputs[panel.table.rows] = panel.matrix(self.inputs)
         return inputs[table.rows]
@@ -91,7 +91,7 @@ class GermanStudy:
     name: str
     source: Source | None
     rows: int
-    panel: Panel
+    panel: DistrictPanel
     comparison: Comparison
     trials: dict[str, Trial]
     skipped: dict[str, str]
@@ -164,7 +164,7 @@ def run(
     name = table.name
     for column in "district", "region", "date", "cases", "population", "area", "income":
         table.column(column)
-    panel = Panel.read(table, *window)
+    panel = DistrictPanel.read(table, *window)
     if (lead := panel.days.min()) > 0:
         raise InputError(f"{name} begins on {panel.date(lead)}. Choose a later --from.")
 
@@ -201,7 +201,7 @@ def run(
     )
 
 
-def _correlations(panel: Panel) -> dict[str, pd.DataFrame]:
+def _correlations(panel: DistrictPanel) -> dict[str, pd.DataFrame]:
     """Pearson's r between districts on the last day, among the quantities that the table has."""
     last, found = panel.days == panel.days.max(), {}
     for title, names in HEAT_MAPS.items():
@@ -217,7 +217,7 @@ def _correlations(panel: Panel) -> dict[str, pd.DataFrame]:
 def _waves(seed: int) -> dict[str, tuple[Verdict, Verdict]]:
     table, found = open_data("rki-waves", GERMAN_SOURCES)[0], {}
     for wave, (start, end) in WAVES.items():
-        panel = Panel.read(table, np.datetime64(start), np.datetime64(end))
+        panel = DistrictPanel.read(table, np.datetime64(start), np.datetime64(end))
         found[wave] = (
             samples.verdict(panel, seed).verdict,
             samples.verdict(panel, seed, True).verdict,

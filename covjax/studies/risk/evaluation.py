@@ -7,12 +7,12 @@ import pandas as pd
 
 from covjax.analyses.risk.models import Scorer
 from covjax.statistics import classification
-from covjax.studies.risk.records import Records
+from covjax.studies.risk.records import Cohort
 
 _RISKS = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8])
 
 
-def metrics(models: Mapping[str, Scorer], records: Records) -> pd.DataFrame:
+def metrics(models: Mapping[str, Scorer], records: Cohort) -> pd.DataFrame:
     """A row per model, and one for giving everybody the training share of positives."""
     outcomes, rows = records.outcomes, []
     scores = {name: model.score(records.answers) for name, model in models.items()}
@@ -32,7 +32,7 @@ def metrics(models: Mapping[str, Scorer], records: Records) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def calibration(models: Mapping[str, Scorer], records: Records) -> pd.DataFrame:
+def calibration(models: Mapping[str, Scorer], records: Cohort) -> pd.DataFrame:
     """A row per model and bin of risk."""
 
     def bins(model: Scorer) -> pd.DataFrame:
@@ -42,7 +42,7 @@ def calibration(models: Mapping[str, Scorer], records: Records) -> pd.DataFrame:
     return _stack({name: bins(model) for name, model in models.items()}, "model")
 
 
-def by_threshold(models: Mapping[str, Scorer], records: Records, every: bool) -> pd.DataFrame:
+def by_threshold(models: Mapping[str, Scorer], records: Cohort, every: bool) -> pd.DataFrame:
     """Sensitivity and specificity at a model's `own` threshold, and a few others or `every` one."""
 
     def rates(name: str, model: Scorer) -> pd.DataFrame:
@@ -56,7 +56,7 @@ def by_threshold(models: Mapping[str, Scorer], records: Records, every: bool) ->
     return _stack({name: rates(name, model) for name, model in models.items()}, "model")
 
 
-def by_month(models: Mapping[str, Scorer], records: Records) -> pd.DataFrame:
+def by_month(models: Mapping[str, Scorer], records: Cohort) -> pd.DataFrame:
     """`metrics` for each calendar month, with its number of people and share of positives."""
     months = records.days.astype("datetime64[M]")
     parts = {str(month): records.take(months == month) for month in np.unique(months)}

@@ -9,7 +9,7 @@ from covjax.analyses.risk.answers import QUESTIONS
 from covjax.data.sources import file_hashes
 from covjax.reports.figures import COLOURS, GREY
 from covjax.reports.report import Figure, Report, Section, number
-from covjax.studies.risk.records import Records
+from covjax.studies.risk.records import Cohort
 from covjax.studies.risk.study import RiskStudy
 
 _NAMES = {
@@ -65,7 +65,7 @@ def _interval(row: pd.Series, key: str) -> str:
     return "undefined" if pd.isna(low) else f"{low:.3f} to {high:.3f}"
 
 
-def _tests(records: Records) -> str:
+def _tests(records: Cohort) -> str:
     when = "from {} to {}".format(*records.period) if records.period else "drawn at random"
     return f"{records.people:,} tests {when} ({records.outcomes.prevalence:.1%} positive)"
 

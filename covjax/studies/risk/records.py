@@ -20,17 +20,17 @@ _NO_RESULT = dict.fromkeys(["other", "inconclusive"], np.nan)
 _TEST_SHARE = 0.2
 
 
-class Records(NamedTuple):
+class Cohort(NamedTuple):
     """Groups of people who were tested on the same day and gave the same answers."""
 
     answers: Answers
     outcomes: Outcomes
     days: np.ndarray
 
-    def take(self, groups: np.ndarray) -> "Records":
-        return Records(self.answers.take(groups), self.outcomes.take(groups), self.days[groups])
+    def take(self, groups: np.ndarray) -> "Cohort":
+        return Cohort(self.answers.take(groups), self.outcomes.take(groups), self.days[groups])
 
-    def between(self, first: str, last: str) -> "Records":
+    def between(self, first: str, last: str) -> "Cohort":
         return self.take((self.days >= np.datetime64(first)) & (self.days <= np.datetime64(last)))
 
     @property
@@ -45,7 +45,7 @@ class Records(NamedTuple):
         return [str(day).removesuffix(".0") for day in (self.days.min(), self.days.max())]
 
 
-def read_records(table: Table, seed: int) -> tuple[Records, list[str]]:
+def read_records(table: Table, seed: int) -> tuple[Cohort, list[str]]:
     """The rows that have an outcome and a date, and notes on what was not read.
 
     Without a column of dates, a random fifth of the rows stands in for the last days.
@@ -72,7 +72,7 @@ def read_records(table: Table, seed: int) -> tuple[Records, list[str]]:
     return records.take(records.outcomes.people > 0), notes
 
 
-def split(records: Records) -> tuple[Records, Records]:
+def split(records: Cohort) -> tuple[Cohort, Cohort]:
     """The earlier days, and the last days that come nearest to holding a fifth of the people."""
     days, numbers = np.unique(records.days, return_inverse=True)
     if len(days) < 2:
@@ -115,11 +115,11 @@ def _results(table: Table, column: str) -> np.ndarray:
     return results
 
 
-def _merge(answers: Answers, outcomes: Outcomes, days: np.ndarray) -> Records:
+def _merge(answers: Answers, outcomes: Outcomes, days: np.ndarray) -> Cohort:
     ages = pd.unique(answers.values.get("age", np.zeros(0)))
     edges = np.sort(ages[ages > 0]).astype(int).tolist()
     positions = patterns.locate(answers, list(answers.values), edges)
     groups, keys = pd.factorize(pd.factorize(days)[0] << 32 | positions)
     members = np.empty(len(keys), np.intp)
     members[groups] = np.arange(len(groups))
-    return Records(answers.take(members), outcomes.merge(groups), days[members])
+    return Cohort(answers.take(members), outcomes.merge(groups), days[members])

@@ -15,7 +15,7 @@ from covjax.data.sources.symptoms import ISRAEL, ISRAEL_LONG
 from covjax.errors import check_seeds
 from covjax.execution import Runner
 from covjax.studies.risk import evaluation
-from covjax.studies.risk.records import Records, read_records, split
+from covjax.studies.risk.records import Cohort, read_records, split
 
 # The split of Zoabi, Deri-Rozov and Shomron, who published these records in English.
 TRAINING_DAYS = "2020-03-22", "2020-03-31"
@@ -36,8 +36,8 @@ class RiskStudy:
 
     name: str
     rows: int
-    training: Records
-    test: Records
+    training: Cohort
+    test: Cohort
     model: RiskModel
     paper: PaperModel
     metrics: pd.DataFrame
@@ -121,11 +121,11 @@ def _tidied(table: Table) -> Table:
     return table
 
 
-def _later_records() -> Records:
+def _later_records() -> Cohort:
     # The long file revises the short one's days, so only days after both weeks are new.
     return read_records(as_table(ISRAEL_LONG.load()), seed=0)[0].between(*LATER_DAYS)
 
 
-def _describe(records: Records) -> dict[str, Any]:
+def _describe(records: Cohort) -> dict[str, Any]:
     positives = int(records.outcomes.positives.sum())
     return {"period": records.period, "rows": records.people, "positives": positives}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from covjax.reports.report import Figure, Report, Section
-from covjax.studies.toy.problems import Problem
+from covjax.studies.toy.problems import ToyProblem
 from covjax.studies.toy.study import CLAIMED_SHARE, LOSSES, SHARES, Toy, learnt
 
 _NAMES = {loss: loss.replace("log_cosh", "log-cosh").replace("_", ", ") for loss in LOSSES}
@@ -46,12 +46,12 @@ def _by_loss(toy: Toy) -> pd.DataFrame:
     return table.reset_index()
 
 
-def _distances(toy: Toy, problem: Problem, by: str) -> pd.Series:
+def _distances(toy: Toy, problem: ToyProblem, by: str) -> pd.Series:
     fits = toy.fits[toy.fits["problem"] == problem.name]
     return fits.groupby(["noise", "loss", by])["distance"].mean()
 
 
-def _verdict(toy: Toy, problem: Problem) -> str:
+def _verdict(toy: Toy, problem: ToyProblem) -> str:
     """From which majority upwards the paper's own loss learns the branch, at each noise level."""
     distances, parts = _distances(toy, problem, "majority"), []
     for noise in problem.noises:
@@ -85,7 +85,7 @@ def _comparisons(toy: Toy) -> list[str]:
     ]
 
 
-def _section(toy: Toy, problem: Problem) -> Section:
+def _section(toy: Toy, problem: ToyProblem) -> Section:
     name, levels = problem.name, len(problem.noises)
     where = " along the diagonal x = y" * (len(problem.inputs) > 1)
     fits = f"Each fit{where}, coloured by the first branch's share. The branches are dashed."
@@ -103,7 +103,7 @@ def _section(toy: Toy, problem: Problem) -> Section:
     )
 
 
-def _fits(toy: Toy, problem: Problem, canvas: Any) -> None:
+def _fits(toy: Toy, problem: ToyProblem, canvas: Any) -> None:
     grid = canvas.subplots(
         len(problem.noises), len(LOSSES), sharex=True, sharey=True, squeeze=False
     )
@@ -120,7 +120,7 @@ def _fits(toy: Toy, problem: Problem, canvas: Any) -> None:
     canvas.colorbar(mpl.cm.ScalarMappable(cmap=colours), ax=grid, label="share", aspect=30)
 
 
-def _claim(toy: Toy, problem: Problem, canvas: Any) -> None:
+def _claim(toy: Toy, problem: ToyProblem, canvas: Any) -> None:
     panels = canvas.subplots(1, len(problem.noises), sharey=True, squeeze=False)[0]
     distances = _distances(toy, problem, "share")
     for axes, noise in zip(panels, problem.noises, strict=True):

@@ -24,7 +24,7 @@ class Points(NamedTuple):
         return self.second + self.on_first(share) * (self.first - self.second) + noise * self.error
 
 
-class Problem(NamedTuple):
+class ToyProblem(NamedTuple):
     """Two branches on a cube of side 2 · `reach`. They count as apart from a gap of `apart`."""
 
     name: str
@@ -65,9 +65,9 @@ def sigmoids(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 PROBLEMS = (
-    Problem("1D", ("x",), 6, quartic, 49, (5, 20, 50), rows=2000, batch_size=32, epochs=100),
+    ToyProblem("1D", ("x",), 6, quartic, 49, (5, 20, 50), rows=2000, batch_size=32, epochs=100),
     # The paper names no number of epochs here. Four are 2,560 steps.
-    Problem(
+    ToyProblem(
         "2D", ("x", "y"), 2, sigmoids, 0.2, (0.02, 0.2), rows=160_000, batch_size=200, epochs=4
     ),
 )

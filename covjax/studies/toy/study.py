@@ -15,7 +15,7 @@ from covjax.analyses.branches import BranchModel, Method, branches
 from covjax.errors import check_seeds
 from covjax.execution import Runner, fit_many
 from covjax.models import MLP
-from covjax.studies.toy.problems import PROBLEMS, Points, Problem
+from covjax.studies.toy.problems import PROBLEMS, Points, ToyProblem
 from covjax.training import Recipe, Stages, Variant
 
 SHARES = tuple(tenths / 10 for tenths in range(1, 10))
@@ -31,7 +31,7 @@ _FRESH_ROWS = 4000
 _LINE_ROWS = 200
 
 
-class Setting(NamedTuple):
+class Condition(NamedTuple):
     noise: float
     loss: str
     share: float
@@ -50,7 +50,7 @@ class Toy:
         model: the experts' model of the first problem, at its lowest noise.
     """
 
-    problems: tuple[Problem, ...]
+    problems: tuple[ToyProblem, ...]
     fits: pd.DataFrame
     curves: np.ndarray
     accuracy: pd.DataFrame
@@ -99,10 +99,10 @@ def run(
 
 
 def _sweep(
-    problem: Problem, inputs: np.ndarray, points: Points, seeds: range, runner: Runner
+    problem: ToyProblem, inputs: np.ndarray, points: Points, seeds: range, runner: Runner
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The paper's protocol: 4×50 ELU and Adam on raw inputs and targets, stopped early."""
-    settings = [Setting(*s) for s in itertools.product(problem.noises, LOSSES, SHARES, seeds)]
+    settings = [Condition(*s) for s in itertools.product(problem.noises, LOSSES, SHARES, seeds)]
     rows = np.split(np.arange(len(inputs)), [problem.training_rows, problem.rows])
     variants = [Variant((problem.name, *s), _hyper(problem, points, s), *rows) for s in settings]
     recipe = Recipe(
@@ -122,7 +122,7 @@ def _sweep(
     return _locate(table, fresh, problem, points), curves
 
 
-def _hyper(problem: Problem, points: Points, setting: Setting) -> dict[str, Any]:
+def _hyper(problem: ToyProblem, points: Points, setting: Condition) -> dict[str, Any]:
     spread = points.targets(setting.share, setting.noise)[: problem.training_rows].std()
     first, last = {
         "log_cosh_standardised": (spread, spread),
@@ -150,7 +150,7 @@ def _loss(
 
 
 def _locate(
-    fits: pd.DataFrame, predictions: np.ndarray, problem: Problem, points: Points
+    fits: pd.DataFrame, predictions: np.ndarray, problem: ToyProblem, points: Points
 ) -> pd.DataFrame:
     first, second = (branch[problem.rows :][:_FRESH_ROWS] for branch in points[:2])
     apart = np.abs(first - second) >= problem.apart
@@ -165,7 +165,7 @@ def _locate(
 
 
 def _assign(
-    problem: Problem, inputs: np.ndarray, points: Points, noise: float, seed: int, runner: Runner
+    problem: ToyProblem, inputs: np.ndarray, points: Points, noise: float, seed: int, runner: Runner
 ) -> tuple[dict[str, Any], BranchModel]:
     """Each method's accuracy on fresh rows at which the branches differ."""
     targets, truth = points.targets(CLAIMED_SHARE, noise), points.on_first(CLAIMED_SHARE)
