@@ -18,7 +18,7 @@ LAYERS = [
     ["execution"],
     ["training"],
     ["statistics", "solvers", "metrics", "models", "losses"],
-    ["cache", "errors", "memory", "scaling", "writing", "threads", "__init__"],
+    ["cache", "errors", "folds", "memory", "scaling", "writing", "threads", "__init__"],
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 

@@ -33,7 +33,7 @@ class Report:
         findings: the results in plain words, first on the page and in the terminal.
         table: the one compact table for the terminal.
         summary: the content of `summary.json`.
-        files: tidy tables by file name.
+        files: tidy tables, or a file's very bytes, by path within the run folder.
         model: what `covjax predict` applies.
         notes: rows that were left out, rules that were applied, and credits.
         data: the SHA-256 of each data set that was used, by name.
@@ -44,7 +44,7 @@ class Report:
     table: pd.DataFrame
     summary: dict[str, Any]
     sections: Sequence[Section] = ()
-    files: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    files: Mapping[str, pd.DataFrame | bytes] = field(default_factory=dict)
     model: Any = None
     notes: Sequence[str] = ()
     data: Mapping[str, str] = field(default_factory=dict)

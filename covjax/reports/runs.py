@@ -58,8 +58,12 @@ class Draft:
         """Write the run, with `about` in its manifest, and put it in its place."""
         with whole(self.folder, folder=True, scratch=self.work) as results:
             _write_json(report.summary, results / "summary.json")
-            for name, table in report.files.items():
-                write_csv(table, results / name)
+            for name, content in report.files.items():
+                if isinstance(content, bytes):
+                    with whole(results / name) as file:
+                        file.write_bytes(content)
+                else:
+                    write_csv(content, results / name)
             if report.model is not None:
                 save(report.model, results)
             write_page(report, results)

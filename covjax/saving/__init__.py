@@ -92,7 +92,6 @@ def _checksum(structure: Any, weights: bytes) -> str:
 
 def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """Scalars and lists as they are; all else as {"type": …, "value": …}."""
-    import flax.linen as nn
     import jax
 
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
@@ -104,17 +103,23 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, np.ndarray | jax.Array):
         arrays[name := str(len(arrays))] = np.asarray(value, order="C")
         return {"type": "array", "value": name}
-    kind = type(value).__name__
     if tag := tag_of(value):
-        value = RECORDS[tag].take_apart(value)
-    elif isinstance(value, nn.Module):
-        return {"type": "own module", "value": kind}
-    elif isinstance(value, tuple):
+        fields = RECORDS[tag].take_apart(value).items()
+        return {"type": tag, "value": {k: _encode_field(k, item, arrays) for k, item in fields}}
+    if isinstance(value, tuple):
         return {"type": "tuple", "value": _encode(list(value), arrays)}
-    elif not (isinstance(value, Mapping) and all(isinstance(key, str) for key in value)):
-        raise InputError(f"A {kind} cannot be saved. Save a Fit, or the .model of an analysis.")
-    fields = {name: _encode(item, arrays) for name, item in value.items()}
-    return {"type": tag or "dict", "value": fields}
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {"type": "dict", "value": {k: _encode(item, arrays) for k, item in value.items()}}
+    raise InputError(
+        f"A {type(value).__name__} cannot be saved. Save a Fit, or the .model of an analysis."
+    )
+
+
+def _encode_field(name: str, value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """Of a user's own model, whatever kind it is, only the name is kept."""
+    if name in ("module", "body") and not tag_of(value):
+        return {"type": "own module", "value": getattr(value, "__name__", type(value).__name__)}
+    return _encode(value, arrays)
 
 
 def _decode(saved: Any, arrays: dict[str, np.ndarray], module: "nn.Module | None") -> Any:

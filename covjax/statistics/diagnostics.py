@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from covjax.folds import make_folds
 from covjax.solvers.logistic import logistic_regression
 from covjax.statistics.classification import Outcomes, auroc
 from covjax.statistics.process import tame
@@ -37,11 +38,9 @@ def measure_overlap(covariates: np.ndarray, treated: np.ndarray) -> Overlap:
     width = x.shape[1]
     first, second = np.triu_indices(width) if width <= 8 else np.diag_indices(width)
     design = np.column_stack([np.ones(len(x)), x, x[:, first] * x[:, second] / 3])
-    folds = np.where(treated, np.cumsum(treated), np.cumsum(~treated)) % NUM_FOLDS
     log_odds = np.empty(len(x))
-    for fold in np.unique(folds):
-        held_out = folds == fold
-        log_odds[held_out] = design[held_out] @ _logistic(design[~held_out], treated[~held_out])
+    for trained, tested in make_folds(np.arange(len(x)), NUM_FOLDS, strata=treated).splits():
+        log_odds[tested] = design[tested] @ _logistic(design[trained], treated[trained])
     auc = auroc(log_odds.round(9), Outcomes(1.0 * treated, 1.0 * ~treated)).estimate
     outside = float(np.mean(np.abs(log_odds) > np.log(MAX_ODDS)))
     return Overlap(auc, outside, auc > MAX_AUC or outside > MAX_OUTSIDE)

@@ -4,7 +4,6 @@ import pytest
 
 import covjax
 from covjax import InputError
-from covjax.analyses.compare.crossfit import assign_folds
 
 PANEL = {"unit": "unit", "time": "day"}
 
@@ -156,13 +155,6 @@ def test_clusters_are_found_by_name_or_as_text_and_only_within_groups():
 def test_a_target_of_answers_counts_as_ones_and_zeros(words):
     table = cross_section(60).assign(y=lambda t: (t["y"] > 0.5).astype(int))
     assert effect(table.assign(y=np.take(words, table["y"]))).estimate == effect(table).estimate
-
-
-def test_folds_deal_out_each_group_evenly():
-    groups = np.repeat([0, 1], [52, 8])
-    counts = pd.crosstab(groups, assign_folds(groups, seed=3)).to_numpy()
-    assert counts.shape == (2, 5)
-    assert np.ptp(counts, axis=1).max() <= 1
 
 
 @pytest.fixture(scope="module")

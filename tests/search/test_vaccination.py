@@ -66,8 +66,7 @@ def test_a_folds_lag_ignores_later_days_and_is_never_negative():
 
 def test_cross_correlation_is_equation_one():
     doses, outcome = np.array([0.0, 3, 4, 0]), np.array([0.0, 0, 6, 8])
-    shifts, values = lags.cross_correlation(doses, outcome)
-    assert dict(zip(shifts, values * 50, strict=True)) == pytest.approx(
+    assert (lags.cross_correlation(doses, outcome) * 50).to_dict() == pytest.approx(
         {-3: 0, -2: 0, -1: 0, 0: 24, 1: 50, 2: 24, 3: 0}
     )
     assert lags.paper_lag(doses, outcome) == 1

@@ -11,6 +11,7 @@ from covjax.analyses.branches.experts import Solution
 from covjax.analyses.branches.mixtures import log_likelihood
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.valleys import neighbours_branch, valley_scores
+from covjax.folds import make_folds
 from covjax.models.experts import Mixture, relevance
 
 LEVEL = 0.025
@@ -37,8 +38,9 @@ class Count(NamedTuple):
 
 def training_units(sample: Observations) -> list[np.ndarray]:
     """For each fold, a mask of the units to train on. The sample is already shuffled."""
-    folds = int(np.clip(2400 // sample.num_units, 4, 10))  # a small table can spare fewer units
-    return [np.arange(sample.num_units) % folds != fold for fold in range(folds)]
+    count = int(np.clip(2400 // sample.num_units, 4, 10))  # a small table can spare fewer units
+    folds = make_folds(np.arange(sample.num_units), count, strata=np.zeros(sample.num_units))
+    return [folds.numbers != fold for fold in range(count)]
 
 
 def held_out(fits: Sequence[Solution], sample: Observations) -> HeldOut:

@@ -14,6 +14,7 @@ from covjax.analyses.compare.scores import HELD_OUT, TRAINED, Key
 from covjax.analyses.ensemble import Ensemble, Expansion, fit_ensemble
 from covjax.errors import check_seeds
 from covjax.execution import Runner
+from covjax.folds import make_folds
 from covjax.training import Recipe, Status, Variant
 
 FOLDS = 5
@@ -83,7 +84,7 @@ def cross_fit(
     The baseline and the default model always take part; the paper's, if its recipe is given.
     """
     check_seeds(seeds)
-    folds = assign_folds(sample.groups, seed)[sample.units]
+    folds = make_folds(sample.units, FOLDS, seed=seed, strata=sample.groups).numbers
     predictions = {("baseline", JOINT, view): p for view, p in _baseline(sample, folds).items()}
     ensembles, diverged = {}, 0
     models = {"default": _default_model(sample, networks)}
@@ -125,12 +126,6 @@ def network_name(network: str, sample: Sample) -> str:
 def with_flag(inputs: np.ndarray, flag: np.ndarray | float = 0.0) -> np.ndarray:
     """All networks have the group as their first input; all but the flagged one see zeros."""
     return np.column_stack([np.broadcast_to(flag, len(inputs)), inputs])
-
-
-def assign_folds(groups: np.ndarray, seed: int) -> np.ndarray:
-    """A random fold for each unit, with each group dealt out evenly."""
-    order = np.lexsort([np.random.default_rng(seed).random(len(groups)), groups])
-    return np.argsort(order) % FOLDS
 
 
 class _Model(NamedTuple):

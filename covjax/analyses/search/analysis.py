@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.search.folds import Fold, baseline, split
-from covjax.analyses.search.grids import GridLike, make_grid
+from covjax.analyses.search.grids import GridLike
 from covjax.analyses.search.metrics import standard_error
 from covjax.analyses.search.problem import Problem, read_problem
 from covjax.analyses.search.records import Search, SearchModel
-from covjax.analyses.search.validation import Validator, predict
+from covjax.analyses.search.validation import Task, predict, search_many
 from covjax.data import TableLike, as_table
 from covjax.data.limits import ADVICE
 from covjax.errors import InputError
@@ -66,16 +66,21 @@ def search(
     table = as_table(table)
     problem = read_problem(table, target, features, time, group, cv, metric)
     require_memory(table.name, problem.inputs.nbytes * (folds + 8), ADVICE)
-    candidates = make_grid(grid, len(problem.table), models, module)
-    validator = Validator(candidates, problem.metric, seed, runner or Runner(), module)
-    splits, unseen = split(problem.units, problem.cv, folds, holdout, seed)
-    parts = [Fold(problem.inputs, problem.targets, *rows) for rows in splits]
-    everything = np.arange(len(problem.targets))
+    divided = split(problem.units, problem.cv, folds, holdout, seed)
+    parts = [Fold(problem.inputs, problem.targets, *rows) for rows in divided.splits()]
+    everything, unseen = np.arange(len(problem.targets)), divided.held_out
     final = Fold(problem.inputs, problem.targets, np.setdiff1d(everything, unseen), unseen)
     refits = [final._replace(train=everything), final][: 1 + bool(len(unseen))]
-    errors = validator.errors(parts)
-    [(winner, weights)] = validator.winners([errors], [refits])
-    results, best = validator.results(errors), candidates.candidates[winner]
+    [ranking] = search_many(
+        [Task(parts, refits)],
+        grid,
+        problem.metric,
+        models=models,
+        module=module,
+        seed=seed,
+        runner=runner,
+    )
+    best, weights = ranking.winner, ranking.weights
     held_out = predict(best, weights[-1], problem.inputs[unseen])
     fitted = predict(best, weights[0], problem.inputs)
     return Search(
@@ -84,8 +89,8 @@ def search(
         cv=problem.cv,
         folds=folds,
         metric=problem.metric,
-        results=results.reset_index(drop=True),
-        best=best._asdict() | _scores(errors[winner]),
+        results=ranking.results(),
+        best=best._asdict() | _scores(ranking.best_errors),
         baseline=_baseline(problem, parts),
         held_out=_held_out(problem, final, held_out) if len(unseen) else None,
         rows=_rows(problem, parts, unseen, fitted, held_out),

@@ -1,4 +1,4 @@
-"""Splitting rows into folds and a held-out part, and the baseline on each."""
+"""A search's folds, and the baseline on each."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,10 @@ import pandas as pd
 
 from covjax.analyses.search.metrics import best_constant, error
 from covjax.errors import InputError
+from covjax.folds import Folds, make_folds
 
 # What each scheme keeps together.
 UNITS = {"shuffled": "rows", "forward": "distinct times", "group": "groups"}
-
-Split = tuple[np.ndarray, np.ndarray]
 
 
 class Fold(NamedTuple):
@@ -26,31 +25,16 @@ class Fold(NamedTuple):
         return error(metric, self.targets[self.test], predicted)
 
 
-def split(
-    units: np.ndarray, cv: str, folds: int, holdout: float, seed: int
-) -> tuple[list[Split], np.ndarray]:
-    """The training and test rows of each fold, and the rows that none of them sees.
-
-    `units` numbers each row's time or group from 0, or else the rows themselves. Forward folds
-    train on all earlier times, and the held-out rows are the latest.
-    """
-    from sklearn.model_selection import KFold, TimeSeriesSplit  # not needed to predict
-
+def split(units: np.ndarray, cv: str, folds: int, holdout: float, seed: int) -> Folds:
+    """`make_folds` for a search's options, which must leave enough `units` for every fold."""
     count, forward = units.max() + 1, cv == "forward"
-    order = np.arange(count) if forward else np.random.default_rng(seed).permutation(count)
     held = max(round(holdout * count), holdout > 0)
     if count - held < folds + forward:
         raise InputError(
             f"There are {count:,} {UNITS[cv]}, of which {held:,} are held out, and {folds} folds "
             f"need at least {folds + forward} more. Lower --folds or --holdout, or add data."
         )
-    kept, unseen = np.split(order, [count - held])
-
-    def rows_of(chosen: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(np.isin(units, chosen))
-
-    parts = (TimeSeriesSplit(folds) if forward else KFold(folds)).split(kept)
-    return [(rows_of(kept[train]), rows_of(kept[test])) for train, test in parts], rows_of(unseen)
+    return make_folds(units, folds, seed=seed, forward=forward, held_out=held)
 
 
 def baseline(

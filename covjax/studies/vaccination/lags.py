@@ -1,12 +1,13 @@
 """How many days the outcome follows the doses by. Series have a value for every day."""
 
 import numpy as np
+import pandas as pd
 
 MAX_LAG = 60
 
 
-def cross_correlation(doses: np.ndarray, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every lag, and there the paper's equation 1 divided by the two series' lengths.
+def cross_correlation(doses: np.ndarray, outcome: np.ndarray) -> pd.Series:
+    """At every lag, the paper's equation 1 divided by the two series' lengths.
 
     Nothing is centred and the ends are padded with zeros, so for counts that only grow the peak
     lies at or near the full overlap, whatever drives what. A missing outcome counts as zero.
@@ -14,12 +15,12 @@ def cross_correlation(doses: np.ndarray, outcome: np.ndarray) -> tuple[np.ndarra
     outcome = np.nan_to_num(outcome)
     sums = np.correlate(outcome, doses, "full")
     lengths = np.linalg.norm(doses) * np.linalg.norm(outcome)
-    return np.arange(1 - len(doses), len(doses)), sums / lengths
+    lags = pd.RangeIndex(1 - len(doses), len(doses), name="lag")
+    return pd.Series(sums / lengths, lags, name="cross_correlation")
 
 
 def paper_lag(doses: np.ndarray, outcome: np.ndarray) -> int:
-    lags, values = cross_correlation(doses, outcome)
-    return int(lags[values.argmax()])
+    return int(cross_correlation(doses, outcome).idxmax())
 
 
 def sound_lag(doses: np.ndarray, outcome: np.ndarray, days: np.ndarray) -> int:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covjax.analyses.search.folds import Fold, split
+from covjax.analyses.search import Fold
+from covjax.folds import make_folds
 from covjax.studies.vaccination.lags import delayed, paper_lag, sound_lag
 from covjax.studies.vaccination.paper import FOLDS
 from covjax.studies.vaccination.series import Goal
@@ -22,10 +23,11 @@ SHUFFLED_PLACEBO, FORWARD_PLACEBO = Arm("shuffled", "day"), Arm("forward", "day"
 ARMS = (SHUFFLED, SHUFFLED_PLACEBO, FORWARD, FORWARD_PLACEBO)
 
 
-def folds_of(goal: Goal, arm: Arm, seed: int) -> tuple[list[Fold], list[int]]:
+def folds_of(goal: Goal, arm: Arm, seed: int = 0) -> tuple[list[Fold], list[int]]:
     """The folds, and the lag in each. The paper's lag sees all days, the sound one a fold's."""
     folds, lags = [], []
-    for train, test in split(np.arange(len(goal.days)), arm.cv, FOLDS, 0, seed)[0]:
+    divided = make_folds(np.arange(len(goal.days)), FOLDS, seed=seed, forward=arm.cv == "forward")
+    for train, test in divided.splits():
         train, test = goal.days[train], goal.days[test]
         if arm.input == "day":
             lags.append(0)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from covjax.analyses.search import predict
 from covjax.analyses.search.families import Candidate
-from covjax.analyses.search.validation import predict
 from covjax.data import Table, TableLike, as_table
 from covjax.studies.vaccination.paper import GOALS
 from covjax.studies.vaccination.series import daily, rows_of

@@ -4,34 +4,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from covjax.analyses.search.grids import GridLike, make_grid
-from covjax.analyses.search.validation import Validator, predict
+from covjax.analyses.search import Ranking, Task, predict, search_many
+from covjax.analyses.search.grids import GridLike
 from covjax.data import TableLike
 from covjax.data.dates import option_date
 from covjax.data.sources import file_hashes, open_data
 from covjax.data.sources.vaccination import VACCINATION
 from covjax.execution import Runner
+from covjax.studies.vaccination.lags import cross_correlation
 from covjax.studies.vaccination.paper import GOALS
-from covjax.studies.vaccination.protocols import (
-    ARMS,
-    FORWARD,
-    SHUFFLED,
-    Arm,
-    final_fold,
-    folds_of,
-)
+from covjax.studies.vaccination.protocols import ARMS, FORWARD, SHUFFLED, Arm, final_fold, folds_of
 from covjax.studies.vaccination.records import Vaccination, VaccinationModel
 from covjax.studies.vaccination.series import Goal, read_goals
-from covjax.studies.vaccination.tables import (
-    Errors,
-    compare,
-    correlation_by_lag,
-    family_scores,
-    stacked,
-)
+from covjax.studies.vaccination.tables import family_scores, goal_row, stacked
 
 
 def run(
@@ -55,23 +42,26 @@ def run(
     table, source = open_data(data, [VACCINATION.name])
     notes, runner = list[str](), runner or Runner()
     chosen = read_goals(table, countries, goals, window, notes)
-    rows, check_grid = max(len(g.days) for g in chosen), "compact" if grid == "paper" else grid
-    checker = Validator(make_grid(check_grid, rows), "mape", seed, runner)
-    errors, fits = cross_validate(checker, chosen, ARMS, "Cross-validating")
-    main, main_errors = checker, errors[SHUFFLED]
+    check_grid = "compact" if grid == "paper" else grid
+    checks, fits = _search(chosen, ARMS, check_grid, seed, runner)
+    papers = checks
     if grid == "paper":
-        main = Validator(make_grid(grid, rows), "mape", seed, runner)
-        found, more = cross_validate(main, chosen, [SHUFFLED], "Paper's grid:")
-        main_errors, fits = found[SHUFFLED], fits + more
-    model, series = _refit(checker, chosen, errors[FORWARD])
-    results = stacked(chosen, [main.results(one) for one in main_errors])
+        papers, more = _search(chosen, [SHUFFLED], grid, seed, runner)
+        fits += more
+    results = [ranking.results() for ranking in papers[SHUFFLED]]
+    rows = [
+        goal_row(goal, results[i], {arm: checks[arm][i] for arm in ARMS})
+        for i, goal in enumerate(chosen)
+    ]
+    correlations = [cross_correlation(goal.doses, goal.outcome).reset_index() for goal in chosen]
+    model, series = _winners(chosen, checks[FORWARD])
     return Vaccination(
         name=table.name,
         series=series,
-        cross_correlation=stacked(chosen, [*map(correlation_by_lag, chosen)]),
-        goals=compare(chosen, results, checker, errors),
-        scores=family_scores(checker, chosen, errors),
-        results=results,
+        cross_correlation=stacked(chosen, correlations),
+        goals=pd.DataFrame(rows),
+        scores=family_scores(chosen, checks),
+        results=stacked(chosen, results),
         model=model,
         grid=_name(grid),
         check_grid=_name(check_grid),
@@ -81,35 +71,38 @@ def run(
     )
 
 
-def cross_validate(
-    validator: Validator, goals: Sequence[Goal], arms: Sequence[Arm], label: str
-) -> tuple[dict[Arm, Errors], int]:
-    """Each arm's errors and the number of fits, from one call so that all share their programs."""
+def _search(
+    goals: Sequence[Goal], arms: Sequence[Arm], grid: GridLike, seed: int, runner: Runner
+) -> tuple[dict[Arm, list[Ranking]], int]:
+    """Each arm's ranking for each goal, and the number of fits."""
 
     def identity(goal: Goal, arm: Arm) -> tuple[Any, ...]:
         doses, outcome = GOALS[goal.name]  # goals with one outcome have one placebo
         return arm, goal.country, outcome, doses if arm.input == "doses" else None
 
-    searches = {identity(goal, arm): (goal, arm) for arm in arms for goal in goals}
-    folds = [f for goal, arm in searches.values() for f in folds_of(goal, arm, validator.seed)[0]]
-    parts = np.split(validator.errors(folds, label), len(searches), axis=1)
-    found = dict(zip(searches, parts, strict=True))
-    errors = {arm: [found[identity(goal, arm)] for goal in goals] for arm in arms}
-    return errors, len(folds) * len(validator.grid.distinct)
+    distinct = {identity(goal, arm): (goal, arm) for arm in arms for goal in goals}
+    tasks = [
+        Task(folds_of(goal, arm, seed)[0], refits=[final_fold(goal)[0]] if arm == FORWARD else [])
+        for goal, arm in distinct.values()
+    ]
+    rankings = search_many(tasks, grid, "mape", seed=seed, runner=runner)
+    found = dict(zip(distinct, rankings, strict=True))
+    by_arm = {arm: [found[identity(goal, arm)] for goal in goals] for arm in arms}
+    return by_arm, sum(ranking.fits for ranking in rankings)
 
 
 def _name(grid: GridLike) -> str:
     return "given" if isinstance(grid, Mapping) else Path(grid).name
 
 
-def _refit(
-    validator: Validator, goals: Sequence[Goal], errors: Errors
+def _winners(
+    goals: Sequence[Goal], rankings: Sequence[Ranking]
 ) -> tuple[VaccinationModel, pd.DataFrame]:
-    finals = [final_fold(goal) for goal in goals]
-    winners = validator.winners(errors, [[fold] for fold, _ in finals])
+    """The refitted winners as one model, and each goal's days with their predictions."""
     saved, series = [], []
-    for goal, (fold, lag), (winner, [weights]) in zip(goals, finals, winners, strict=True):
-        best = validator.grid.candidates[winner]
+    for goal, ranking in zip(goals, rankings, strict=True):
+        fold, lag = final_fold(goal)
+        best, [weights] = ranking.winner, ranking.weights
         about = {"country": goal.country, "goal": goal.name, "lag": lag, "family": best.model}
         history = {"first_day": str(goal.dates[0].date()), "doses": goal.doses}
         saved.append(about | history | {"params": best.filled(), "weights": weights})
