@@ -1,4 +1,7 @@
-"""Whether two groups differ at equal covariates: arrays in, records out, in float64."""
+"""Whether two groups differ at equal covariates: arrays in, records out, in float64.
+
+Ranks and simple tests are written out, since importing scipy.stats adds 0.3 s to a comparison.
+"""
 
 from covjax.statistics.diagnostics import EXTRAPOLATION_RULE, Overlap
 from covjax.statistics.effect import Effect, estimate_effect

@@ -7,9 +7,9 @@ Intervals are at 95%, and take people to be independent.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 
-_Z = 1.959963984540054
+_Z = float(ndtri(0.975))
 
 
 class Outcomes(NamedTuple):

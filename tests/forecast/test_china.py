@@ -1,11 +1,13 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import covjax
-from covjax import InputError
+from covjax import InputError, Status
 from covjax.data import write_csv
 from covjax.data.sources import SOURCES
+from covjax.studies.china import study
 from covjax.studies.china.model import windows
 
 
@@ -51,10 +53,33 @@ def test_the_study_on_a_file_and_its_saved_model(cli, tmp_path):
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-2)
 
 
+def test_a_diverged_seed_harms_neither_the_errors_nor_the_model(monkeypatch):
+    def first_diverges(*arguments, **options):
+        return [
+            fits.replace(
+                status=np.r_[Status.DIVERGED, fits.status[1:]],
+                params=jax.tree.map(lambda w: np.r_[w[:1] * np.nan, w[1:]], fits.params),
+            )
+            for fits in fit_recipes(*arguments, **options)
+        ]
+
+    fit_recipes = study.fit_recipes
+    monkeypatch.setattr(study, "fit_recipes", first_diverges)
+    monkeypatch.setattr(study, "NETWORKS", {"CNN": covjax.CNN()})
+    monkeypatch.setattr(study, "_default", lambda *_: None)
+    found = covjax.train("china", data=cities(), seeds=2, epochs=2)
+    assert found.diverged == 1
+    assert found.errors()["mae"].notna().all()
+    healthy = found.predictions.query("model == 'CNN' and inputs == 6").dropna()
+    expected = healthy.groupby(["city", "date"])["prediction"].mean()
+    again = found.model.predict(cities()).set_index(["city", "date"])["prediction"]
+    np.testing.assert_allclose(again[expected.index], expected, rtol=1e-4, atol=1e-2)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"data": cities(), "cities": ["squire"]}, "Did you mean 'Square'"),
+        ({"data": cities(), "cities": ["squire"]}, "nearest are .Square"),
         ({"data": cities(29)}, "needs 30 days"),
         ({"data": cities().drop(3)}, "'Linear' on 2020-01-25"),
         ({"data": "bundled"}, "must be china or a file"),

@@ -28,7 +28,9 @@ _DRAWN = 12
 
 def report(study: ChinaStudy) -> Report:
     errors, by_city = study.errors(), study.errors("city")
-    source = study.source
+    source, notes = study.source, [_CHOICES]
+    if study.diverged:
+        notes.append(f"Networks that diverged, whose seeds are left out: {study.diverged}.")
     tables = [
         Section(str(city), [own.drop(columns="city").rename(columns=_HEADINGS)])
         for city, own in by_city.groupby("city", sort=False)
@@ -41,7 +43,7 @@ def report(study: ChinaStudy) -> Report:
         sections=[Section("The forecasts", [_PROTOCOL, _curves(study)]), *tables],
         files={"errors.csv": by_city, "predictions.csv": study.predictions},
         model=study.model,
-        notes=[_CHOICES, *([source.credit] if source else [])],
+        notes=[*notes, *([source.credit] if source else [])],
         data=file_hashes([source]),
     )
 
@@ -67,7 +69,7 @@ def _listed(errors: pd.Series) -> str:
 
 def _falling(study: ChinaStudy) -> float:
     rows = study.predictions.set_index(["city", "date"])
-    cnn = rows[(rows["model"] == "CNN") & (rows["inputs"] == 6)]["prediction"]
+    cnn = rows[(rows["model"] == "CNN") & (rows["inputs"] == 6)]["prediction"].dropna()
     before = rows[rows["model"] == "persistence"]["prediction"]
     return float((cnn < before.reindex(cnn.index)).mean())
 

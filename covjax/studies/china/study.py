@@ -5,7 +5,6 @@ text. Those here are covjax's own choices.
 """
 
 import dataclasses
-import difflib
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -36,6 +35,7 @@ from covjax.studies.china.model import (
     daily_totals,
     windows,
 )
+from covjax.studies.common import find_place
 from covjax.training import Recipe, Variant
 
 CITIES = ("Wuhan", "Huanggang", "Xiaogan", "Ezhou", "Yichang", "Wenzhou", "Shenzhen")
@@ -56,6 +56,11 @@ class ChinaStudy:
     source: Source | None
     data: dict[str, Any]
 
+    @property
+    def diverged(self) -> int:
+        """How many of the networks did."""
+        return int(self.predictions["prediction"].isna().sum()) // TEST_DAYS
+
     def errors(self, *by: str) -> pd.DataFrame:
         """MAE and RMSE of each model, as the mean and standard deviation over seeds.
 
@@ -74,6 +79,7 @@ class ChinaStudy:
         return {
             "data": self.data,
             "cities": list(self.totals),
+            "diverged": self.diverged,
             "best": errors.loc[errors["mae"].idxmin()].to_dict(),
             "errors": errors.to_dict("records"),
         }
@@ -132,14 +138,9 @@ def _find(city: str, table: Table) -> str:
     """The city's name in the table, from any letter case or from its Chinese name."""
     names = table.keys("city")
     spellings = table.keys("chinese_name") if table.has("chinese_name") else names
-    known = {fold(a): name for a, name in {*zip(spellings, names, strict=True)}}
-    known |= {fold(name): name for name in set(names)}
-    for spelling in fold(city), fold(city) + "市":
-        if spelling in known:
-            return known[spelling]
-    near = [known[n] for n in difflib.get_close_matches(fold(city), sorted(known), cutoff=0.5)]
-    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
-    raise InputError(f"{table.name} has no city {city!r}.{hint}")
+    known = {fold(spelling): name for spelling, name in {*zip(spellings, names, strict=True)}}
+    known = {spelling.removesuffix("市"): name for spelling, name in known.items()} | known
+    return find_place(city, known | {fold(name): name for name in set(names)}, "city")
 
 
 def _networks(

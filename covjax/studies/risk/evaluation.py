@@ -7,6 +7,7 @@ import pandas as pd
 
 from covjax.analyses.risk.models import Scorer
 from covjax.statistics import classification
+from covjax.studies.common import stack
 from covjax.studies.risk.records import Cohort
 
 _RISKS = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8])
@@ -39,7 +40,7 @@ def calibration(models: Mapping[str, Scorer], records: Cohort) -> pd.DataFrame:
         found = classification.calibration(model.score(records.answers), records.outcomes, _RISKS)
         return pd.DataFrame(found._asdict()).astype({"people": int})
 
-    return _stack({name: bins(model) for name, model in models.items()}, "model")
+    return stack({name: bins(model) for name, model in models.items()}, "model")
 
 
 def by_threshold(models: Mapping[str, Scorer], records: Cohort, every: bool) -> pd.DataFrame:
@@ -53,7 +54,7 @@ def by_threshold(models: Mapping[str, Scorer], records: Cohort, every: bool) -> 
         columns = {"threshold": thresholds, "own": thresholds == model.threshold}
         return pd.DataFrame(columns | {"sensitivity": found[0], "specificity": found[1]})
 
-    return _stack({name: rates(name, model) for name, model in models.items()}, "model")
+    return stack({name: rates(name, model) for name, model in models.items()}, "model")
 
 
 def by_month(models: Mapping[str, Scorer], records: Cohort) -> pd.DataFrame:
@@ -64,8 +65,4 @@ def by_month(models: Mapping[str, Scorer], records: Cohort) -> pd.DataFrame:
         month: metrics(models, part).assign(people=part.people, positive=part.outcomes.prevalence)
         for month, part in parts.items()
     }
-    return _stack(tables, "month")
-
-
-def _stack(tables: Mapping[str, pd.DataFrame], key: str) -> pd.DataFrame:
-    return pd.concat(tables, names=[key]).reset_index(key).reset_index(drop=True)
+    return stack(tables, "month")

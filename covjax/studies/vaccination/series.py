@@ -1,6 +1,5 @@
 """From a table in either of Our World in Data's layouts to the daily series of each goal."""
 
-import difflib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from covjax.data import Table
-from covjax.data.cells import fold, quote
+from covjax.data.cells import fold
 from covjax.errors import InputError
+from covjax.studies.common import find_place
 from covjax.studies.vaccination.paper import GOALS, REPORTED
 
 _MIN_DAYS = 30
@@ -63,6 +63,7 @@ def read_goals(
     notes: list[str],
 ) -> list[Goal]:
     """The goals that the table can serve. One that was named but cannot be served is an error."""
+    countries, names = ([one] if isinstance(one, str) else one for one in (countries, names))
     wanted = _goal_names(table, names, notes)
     columns = list(dict.fromkeys(column for name in wanted for column in GOALS[name]))
     columns += [c for c in ["people_vaccinated"] if table.has(c) and c not in columns]
@@ -86,7 +87,7 @@ def read_goals(
 
 def _goal_names(table: Table, names: Sequence[str] | None, notes: list[str]) -> list[str]:
     if names:
-        chosen = [name.strip().upper() for name in ([names] if isinstance(names, str) else names)]
+        chosen = [name.strip().upper() for name in names]
         if unknown := [name for name in chosen if name not in GOALS]:
             raise InputError(f"There is no goal {unknown[0]!r}. Choose from {', '.join(GOALS)}.")
         return list(dict.fromkeys(chosen))
@@ -104,10 +105,8 @@ def _goal_names(table: Table, names: Sequence[str] | None, notes: list[str]) -> 
 def _countries(table: Table, names: Sequence[str] | None, notes: list[str]) -> list[str]:
     known = {fold(level): level for level in table.levels(place_column(table))[1] if level}
     if names:
-        chosen = [
-            _country(table, name, known) for name in ([names] if isinstance(names, str) else names)
-        ]
-        return list(dict.fromkeys(chosen))
+        aliases = {short: known[full] for short, full in _SHORT_NAMES.items() if full in known}
+        return list(dict.fromkeys(find_place(name, aliases | known, "country") for name in names))
     if 0 < len(known) <= _COUNTRIES_UNASKED:
         return list(known.values())
     papers = [known[key] for key in sorted(map(fold, REPORTED)) if key in known]
@@ -115,15 +114,6 @@ def _countries(table: Table, names: Sequence[str] | None, notes: list[str]) -> l
         raise InputError(f"{table.name} has {len(known):,} countries. Choose with --country.")
     notes.append(f"Of {len(known):,} countries, the paper's were taken; --country names others.")
     return papers
-
-
-def _country(table: Table, name: str, known: dict[str, str]) -> str:
-    key = fold(name) if fold(name) in known else _SHORT_NAMES.get(fold(name), fold(name))
-    if key in known:
-        return known[key]
-    near = difflib.get_close_matches(key, list(known), n=4, cutoff=0)
-    listed = ", ".join(quote(known[other]) for other in near)
-    raise InputError(f"The data have no country {quote(name)}. The nearest are {listed}.")
 
 
 def _campaign(counts: pd.DataFrame, window: slice, country: str, notes: list[str]) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from covjax.analyses.search import Ranking
 from covjax.analyses.search.folds import baseline
 from covjax.analyses.search.metrics import standard_error
+from covjax.studies.common import stack
 from covjax.studies.vaccination.lags import delayed, paper_lag, pearson
 from covjax.studies.vaccination.paper import REPORTED
 from covjax.studies.vaccination.protocols import FORWARD, Arm, folds_of
@@ -16,8 +17,8 @@ from covjax.studies.vaccination.series import Goal
 
 
 def stacked(goals: Sequence[Goal], tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    keys, names = [(goal.country, goal.name) for goal in goals], ["country", "goal"]
-    return pd.concat(tables, keys=keys, names=names).reset_index(names).reset_index(drop=True)
+    named = {(goal.country, goal.name): table for goal, table in zip(goals, tables, strict=True)}
+    return stack(named, "country", "goal")
 
 
 def best_of_families(results: pd.DataFrame) -> pd.DataFrame:
@@ -31,8 +32,7 @@ def family_scores(goals: Sequence[Goal], checks: Mapping[Arm, Sequence[Ranking]]
         arm: best_of_families(stacked(goals, [ranking.results() for ranking in rankings]))
         for arm, rankings in checks.items()
     }
-    names = list(Arm._fields)
-    return pd.concat(tables, names=names).reset_index(names).reset_index(drop=True)
+    return stack(tables, *Arm._fields)
 
 
 def goal_row(goal: Goal, results: pd.DataFrame, checks: Mapping[Arm, Ranking]) -> dict[str, Any]:
