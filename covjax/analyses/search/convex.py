@@ -1,10 +1,10 @@
 """Candidates that are not networks, as jobs for the runner."""
 
+import contextlib
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-import safetensors.numpy
 from threadpoolctl import threadpool_limits
 
 from covjax.analyses.search.families import Candidate
@@ -12,6 +12,7 @@ from covjax.analyses.search.folds import Fold
 from covjax.execution import Job, Runner, Worker
 from covjax.solvers import linear, svr
 from covjax.solvers.linear import Weights
+from covjax.threads import in_threads
 
 _SOLVERS: dict[str, Callable[..., Weights]] = {
     "linear": linear.fit_linear,
@@ -47,33 +48,28 @@ def convex_errors(
         jobs += [
             Job(_errors, fold, (p, metric), len(p) * len(fold.train), on_host=True) for p in parts
         ]
-    return np.concatenate(_run(jobs, runner, label)).reshape(len(folds), len(candidates)).T
+    with _quiet_and_single_threaded():
+        errors = [found for (found,) in runner.map(jobs, label)]
+    return np.concatenate(errors).reshape(len(folds), len(candidates)).T
 
 
-def convex_weights(
-    pairs: Sequence[tuple[Candidate, Fold]], runner: Runner, label: str
-) -> list[Weights]:
-    """Each candidate's weights on the training rows of its fold."""
-    jobs = [Job(_weights, fold, one, len(fold.train), on_host=True) for one, fold in pairs]
-    found = (safetensors.numpy.load(packed.tobytes()) for packed in _run(jobs, runner, label))
-    return [dict(sorted(weights.items())) for weights in found]
+def convex_weights(pairs: Sequence[tuple[Candidate, Fold]]) -> list[Weights | None]:
+    """Each candidate's weights on the training rows of its fold; None if it diverged."""
+    with _quiet_and_single_threaded():
+        found = in_threads(lambda pair: fit_convex(*pair), pairs)
+    return [weights if np.isfinite(weights["intercept"]) else None for weights in found]
 
 
-def _run(jobs: Sequence[Job], runner: Runner, label: str) -> list[np.ndarray]:
+@contextlib.contextmanager
+def _quiet_and_single_threaded() -> Iterator[None]:
+    """A fit that fails is reported among the results, and each core has a thread already."""
     from sklearn.exceptions import ConvergenceWarning  # not needed to predict
 
-    # A fit that fails is reported among the results, and the runner has a thread on each core.
     with (
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         threadpool_limits(1),
     ):
-        return [result for (result,) in runner.map(jobs, label)]
-
-
-def _weights(_: Worker, fold: Fold, candidate: Candidate) -> list[np.ndarray]:
-    """As bytes, because a job's arrays have no names."""
-    weights = {name: np.asarray(w, order="C") for name, w in fit_convex(candidate, fold).items()}
-    return [np.frombuffer(safetensors.numpy.save(weights), np.uint8)]
+        yield
 
 
 def _errors(worker: Worker, fold: Fold, chunk: tuple[Sequence[Candidate], str]) -> list[np.ndarray]:

@@ -104,8 +104,8 @@ class Validator:
         pairs = [(one, k) for k, one in enumerate(chosen) if one.is_network]
         networks = iter(self._trainer(folds).weights(pairs, "Refitting") if pairs else [])
         others = [pair for pair in zip(chosen, folds, strict=True) if not pair[0].is_network]
-        convex = iter(convex_weights(others, self.runner, "Refitting") if others else [])
-        return [next(networks) if one.is_network else _if_finite(next(convex)) for one in chosen]
+        convex = iter(convex_weights(others))
+        return [next(networks) if one.is_network else next(convex) for one in chosen]
 
     def _trainer(self, folds: Sequence[Fold]) -> Trainer:
         return Trainer(folds, self.module, self.seed, self.runner)
@@ -118,7 +118,3 @@ def predict(candidate: Candidate, weights: Weights, inputs: np.ndarray) -> np.nd
         function = predict_network if candidate.is_network else predict_convex
         predictions[complete] = function(candidate.effective(), weights, inputs[complete])
     return predictions
-
-
-def _if_finite(weights: Weights) -> Weights | None:
-    return weights if np.isfinite(weights["intercept"]) else None
