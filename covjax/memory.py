@@ -4,6 +4,7 @@ The machine, a container and a batch queue may each set a limit, and the tightes
 """
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,8 +36,8 @@ def require_memory(what: str, needed: int, advice: str) -> None:
     free = free_memory()
     if needed > free:
         raise InputError(
-            f"{what} needs at least {needed / 2**30:,.2f} GiB of memory, and "
-            f"{free / 2**30:,.2f} GiB is free. {advice}"
+            f"{what} needs at least {math.ceil(needed / 2**20):,} MiB of memory, and "
+            f"{free // 2**20:,} MiB is free. {advice}"
         )
 
 

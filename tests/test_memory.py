@@ -82,5 +82,5 @@ def test_slurm_grants(monkeypatch, variables, free):
 
 def test_the_refusal_gives_both_sizes_and_the_advice():
     memory.require_memory("This", 64 * GIB, "Do less.")
-    with pytest.raises(InputError, match=r"This needs at least 65\.00 .* 64\.00 GiB .* Do less\."):
+    with pytest.raises(InputError, match=r"This needs at least 66,560 .* 65,536 MiB .* Do less\."):
         memory.require_memory("This", 65 * GIB, "Do less.")
