@@ -6,8 +6,9 @@ import pytest
 
 import covjax
 from covjax.analyses.branches.rounding import heap_step
-from covjax.analyses.forecast.reading import omits_zeros
-from covjax.data import as_table, choose_features
+from covjax.analyses.forecast.reading import lacks_zero_rows
+from covjax.data import as_table
+from covjax.data.roles import find_roles
 
 
 @pytest.fixture
@@ -33,12 +34,13 @@ def test_evenly_spaced_branches_of_whole_numbers_are_no_heaps(gap, rng):
 def test_scattered_gaps_cost_rows_and_no_feature(rng):
     table = pd.DataFrame(rng.normal(size=(2000, 10))).add_prefix("x")
     table = table.mask(rng.random(table.shape) < 0.1)
-    assert choose_features(as_table(table), None, []) == (list(table), {})
+    roles = find_roles(as_table(table.assign(y=rng.normal(size=2000))), "y", {}, None)
+    assert roles.encoding.columns == list(table)
 
 
 def test_rows_that_are_absent_among_large_counts_are_no_zeros(rng):
     counts, absent = rng.integers(1, 100, (300, 10)), rng.random((300, 10)) < 0.02
-    assert not omits_zeros(np.where(absent, np.nan, counts), absent)
+    assert not lacks_zero_rows(np.where(absent, np.nan, counts), absent)
 
 
 def test_many_hospitals_within_the_arms_become_the_clusters(rng):

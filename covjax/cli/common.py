@@ -29,7 +29,7 @@ File = Annotated[Path, typer.Argument(help="A CSV, TSV, Excel or Parquet file.")
 Target = Annotated[str, typer.Option(help="The column to explain.")]
 Features = Annotated[
     str | None,
-    typer.Option(metavar="A,B,…", help="The input columns; by default, all but ids and names."),
+    typer.Option(metavar="A,B,…", help="The input columns; by default, all but ids and free text."),
 ]
 
 
@@ -49,8 +49,10 @@ def _run(help: str, *flags: str, **settings: Any) -> Any:
     return typer.Option(*flags, help=help, rich_help_panel="Run", **settings)
 
 
-def _reading(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="Reading (only if a message asks)")
+def _reading(help: str, metavar: str | None = None) -> Any:
+    return typer.Option(
+        help=help, metavar=metavar, rich_help_panel="Reading (only if a message asks)"
+    )
 
 
 @dataclasses.dataclass
@@ -66,9 +68,17 @@ class Options:
     decimal: Annotated[Literal[".", ","] | None, _reading("The decimal mark.")] = None
     encoding: Annotated[str | None, _reading("The text encoding.")] = None
     sheet: Annotated[str | None, _reading("The worksheet.")] = None
+    weeks: Annotated[Literal["iso", "mmwr"] | None, _reading("The calendar of weeks.")] = None
+    timezone: Annotated[str | None, _reading("The zone whose days count.", "ZONE")] = None
+    missing: Annotated[str | None, _reading("Codes for no value, such as -99.", "CODE,…")] = None
+    real: Annotated[str | None, _reading("Values that only look like codes.", "VALUE,…")] = None
+    categories: Annotated[str | None, _reading("Columns that are labels.", "A,B,…")] = None
+    ignore: Annotated[str | None, _reading("Columns that take no part.", "A,B,…")] = None
+    keep_sums: Annotated[bool, _reading("Rows that sum up others are data.")] = False
 
 
-_READING = ("date_order", "decimal", "encoding", "sheet")
+_READING = ("date_order", "decimal", "encoding", "sheet", "weeks", "timezone", "keep_sums")
+_READING_LISTS = ("missing", "real", "categories", "ignore")
 
 
 class Run:
@@ -82,15 +92,16 @@ class Run:
         stack: contextlib.ExitStack,
     ) -> None:
         self.seed = options.seed
-        self._reading = {name: getattr(options, name) for name in _READING}
-        self.settings: dict[str, Any] = settings | self._reading | {"seed": options.seed}
+        self.conventions = {name: getattr(options, name) for name in _READING}
+        self.conventions |= {name: names(getattr(options, name)) for name in _READING_LISTS}
+        self.settings: dict[str, Any] = settings | self.conventions | {"seed": options.seed}
         self.tables: list[Table] = []
         self._options, self._draft, self._stack = options, draft, stack
 
-    def read(self, path: Path, **settings: Any) -> "Table":
+    def read(self, path: Path) -> "Table":
         from covjax.data import read_table
 
-        self.tables.append(read_table(path, **self._reading, **settings))
+        self.tables.append(read_table(path, **self.conventions))
         return self.tables[-1]
 
     def hashes(self, published: Mapping[str, str]) -> dict[str, str]:
@@ -131,7 +142,7 @@ def read_file_or_source(run: Run, name: str) -> tuple["Table", list["Source"]]:
     source = named_source(name)
     if source is None:
         return run.read(Path(name)), []
-    run.tables.append(as_table(source.load(), name))
+    run.tables.append(as_table(source.load(), name, **run.conventions))
     return run.tables[-1], [source]
 
 

@@ -38,11 +38,10 @@ def risk(
     fatigue, cough, diarrhoea, smell_or_taste_loss, other_disease (yes, no or empty), and age.
     """
     from covjax.analyses.risk import scoring
-    from covjax.analyses.risk.answers import names_only_answers
     from covjax.reports.risk import report
 
     scorer = scoring.open_model(model, coding)  # so that a mistake shows before any question
-    table = run.read(file, keep_empty_rows=names_only_answers) if file else _interview()
+    table = run.read(file) if file else _interview()
     return report(scoring.risk(table, model=scorer))
 
 

@@ -1,11 +1,12 @@
-"""Cells as text: what counts as missing, and how a key is spelt."""
+"""Cells as text: what counts as missing, and how a typed value is spelt."""
 
 import datetime
-import re
 import unicodedata
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,6 +19,7 @@ NO = ("no", "n", "false", "f", "nein", "falsch", "0", "0.0", "0,0")
 # What a spreadsheet would run. Apostrophes are included so that guarding can be undone.
 FORMULA = r"'*\s*[=+\-@]"
 _PADDING = " \t\r\n\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_DAY = datetime.timedelta(days=1)
 
 
 class Parsed(NamedTuple):
@@ -34,23 +36,14 @@ class Parsed(NamedTuple):
         """The filled cells that have no value. An ambiguous cell has one of its two."""
         faulty = np.zeros(len(self.values), bool)
         for cells, _ in self.faults:
-            faulty |= cells
-        return faulty & np.isnan(self.values)
+            faulty |= cells & np.isnan(self.values)
+        return faulty
 
     def with_fault(self, cells: np.ndarray, problem: str) -> "Parsed":
         return Parsed(self.values, (*self.faults, (cells, problem))) if cells.any() else self
 
-    def take(self, rows: np.ndarray) -> "Parsed":
-        return Parsed(
-            self.values.take(rows), tuple((cells[rows], why) for cells, why in self.faults)
-        )
-
-
-class Distinct(NamedTuple):
-    """A column as its distinct texts, and each row's position among them. Missing is ""."""
-
-    codes: np.ndarray
-    texts: pa.Array
+    def take(self, rows: np.ndarray | slice) -> "Parsed":
+        return Parsed(self.values[rows], tuple((cells[rows], why) for cells, why in self.faults))
 
 
 def is_text(cells: pa.ChunkedArray) -> bool:
@@ -58,13 +51,8 @@ def is_text(cells: pa.ChunkedArray) -> bool:
 
 
 def fold(text: str) -> str:
-    """The form in which names and categories are compared: no letter case, no stray spaces."""
+    """The form in which names are compared: no letter case, no stray spaces."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
-
-
-def words(name: str) -> str:
-    """A column's name as lower-case words: PatientID and patient_id are both "patient id"."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
 def quote(text: str) -> str:
@@ -78,16 +66,13 @@ def spell(value: object) -> str:
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))
-    if isinstance(value, datetime.datetime):
-        return value.replace(tzinfo=None).isoformat(" ").removesuffix(" 00:00:00")
-    return str(value)
+    return str(value).removesuffix(" 00:00:00")
 
 
 def spell_all(values: pa.Array) -> pa.Array:
     """`spell` for a column, in Arrow where it spells alike."""
     if pa.types.is_timestamp(values.type):
-        texts = pc.local_timestamp(values).cast(pa.string())
-        return pc.replace_substring_regex(texts, r"( 00:00:00)?(\.0+)?$", "")
+        return pc.replace_substring_regex(values.cast(pa.string()), r"( 00:00:00)?(\.0+)?$", "")
     if is_text(values) or pa.types.is_integer(values.type) or pa.types.is_date(values.type):
         return values.cast(pa.string())
     return pa.array([spell(value) for value in values.to_pylist()], pa.string())
@@ -103,23 +88,9 @@ def tidy(texts: pa.Array) -> pa.Array:
     return pa.array([unicodedata.normalize("NFC", text) for text in texts.to_pylist()], texts.type)
 
 
-def distinct(cells: pa.ChunkedArray) -> Distinct:
-    """Reduce a column to its distinct texts, so that parsing costs little on long tables."""
-    # Each chunk has the whole dictionary, which `combine_chunks` would compare for each.
-    chunks = cells.dictionary_encode(null_encoding="encode").chunks
-    codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype=np.intp)
-    texts = tidy(spell_all(chunks[-1].dictionary))
-    if texts.equals(chunks[-1].dictionary):
-        return Distinct(codes, texts)
-    merged = texts.dictionary_encode()
-    if len(merged.dictionary) < len(texts):
-        codes = merged.indices.to_numpy().astype(np.intp)[codes]
-    return Distinct(codes, merged.dictionary)
-
-
-def among(texts: pa.Array, words: tuple[str, ...]) -> np.ndarray:
+def among(texts: pa.Array, words: Collection[str]) -> np.ndarray:
     """Which texts are one of these lower-case words, in any letter case."""
-    return to_mask(pc.is_in(pc.utf8_lower(texts), pa.array(words)))
+    return to_mask(pc.is_in(pc.utf8_lower(texts), pa.array(words, pa.string())))
 
 
 def matching(texts: pa.Array, pattern: str) -> np.ndarray:
@@ -129,3 +100,37 @@ def matching(texts: pa.Array, pattern: str) -> np.ndarray:
 
 def to_mask(flags: pa.Array) -> np.ndarray:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def from_series(series: pd.Series) -> pa.ChunkedArray:
+    """A column of any pandas type as text, numbers, booleans or dates. Durations count in days."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        values = series.cat.categories.to_series()
+        codes = series.cat.codes.to_numpy()
+        return from_series(values).take(pa.array(codes, mask=codes < 0))
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.start_time
+    if series.dtype.kind == "m":
+        series = series / _DAY
+    if series.dtype.kind in "biufM" or pd.api.types.is_string_dtype(series):
+        values = series.to_numpy() if isinstance(series.dtype, pd.SparseDtype) else series
+        cells = pa.table({"cells": pa.array(values, from_pandas=True)})[0]
+        # By way of its digits, 0.1 in single precision stays 0.1.
+        narrow = pa.types.is_float32(cells.type)
+        return cells.cast(pa.string()).cast(pa.float64()) if narrow else cells
+    return pa.chunked_array([from_objects(series.astype(object).where(series.notna(), None))])
+
+
+def from_objects(values: Sequence[object]) -> pa.Array:
+    """Python values as a column: numbers if all are floats or durations, or else text."""
+    values = [one / _DAY if isinstance(one, datetime.timedelta) else one for one in values]
+    if all(value is None or type(value) is float for value in values):
+        return pa.array(values, pa.float64())
+    return pa.array([_spell_among_text(value) or None for value in values], pa.string())
+
+
+def _spell_among_text(value: object) -> str:
+    """A further zero keeps the number 1.234 from being taken for a thousand and more."""
+    text = spell(value)
+    is_number = value is not None and not isinstance(value, str)
+    return text + "0" if is_number and text[-4:-3] == "." else text

@@ -1,25 +1,29 @@
 """A user's table: columns by name, as numbers, keys or dates, with errors that name the cell."""
 
-import difflib
-import re
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from covjax.data import cells, dates, numerals
-from covjax.data.cells import NO, YES, Parsed, fold, quote
+from covjax.data import cells
+from covjax.data.cells import NO, NO_TEXT, NO_VALUE, YES, Parsed, among, matching, quote
+from covjax.data.column import Distinct
+from covjax.data.conventions import Conventions
+from covjax.data.dates import parse_dates
+from covjax.data.footers import count_footer_rows
+from covjax.data.layout import is_blank
+from covjax.data.numerals import nearly_numbers
 from covjax.data.sheet import Sheet
+from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
 from covjax.threads import in_threads
 
 Kind = Literal["empty", "number", "date", "flag", "text"]
 
-_DATE_NAME = re.compile("date|datum")
 _KIND_SAMPLE = 1000
 
 
@@ -28,15 +32,30 @@ class Table:
     """Rows of a file or DataFrame, made by `read_table` or `as_table`.
 
     A column has no type until it is asked for as one, so 01001 is a key or a number as the
-    caller needs. Names are matched without regard to letter case and stray spaces.
+    caller needs. Names are matched without regard to letter case and stray spaces. "A,B" or a
+    list names a key or a date that is spread over several columns.
 
     Attributes:
         rows: each row's position in the table as it was read.
+        left_out: each reason for which rows were dropped, with their `row_numbers`.
     """
 
     _sheet: Sheet
     rows: np.ndarray
-    _whole: bool = False
+    left_out: tuple[tuple[str, np.ndarray], ...] = ()
+
+    @classmethod
+    def of(cls, sheet: Sheet) -> "Table":
+        if not (len(sheet.row_numbers) or len(sheet.empty_rows)) or not sheet.header:
+            raise InputError(f"There are no rows of data in {sheet.name}, only a header at most.")
+        for name in (*sheet.given.categories, *sheet.given.ignore):
+            sheet.find(name)
+        sheet.footer_rows = count = count_footer_rows(sheet)
+        if not count:
+            return cls(sheet, sheet.all_rows)
+        first = sheet.row_numbers[-count]
+        sheet.notes += (f"Rows left out because they sum up the table: {count}, from row {first}.",)
+        return cls(sheet, sheet.all_rows[:-count])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -60,12 +79,23 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        return list(self._sheet.columns)
+        """All names but those that the user said to ignore."""
+        ignored = [self._sheet.find(name) for name in self.conventions.ignore]
+        return [column.name for column in self._sheet.columns if column not in ignored]
+
+    @property
+    def conventions(self) -> Conventions:
+        return self._sheet.given
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Sentences for the output on rows that were not read as data, such as a totals row."""
+        """Sentences for the output on rows that were not read as data, such as a title."""
         return self._sheet.notes
+
+    @property
+    def rows_read(self) -> int:
+        """How many rows of data the source has, whichever were taken."""
+        return len(self._sheet.row_numbers) - self._sheet.footer_rows
 
     @property
     def row_numbers(self) -> np.ndarray:
@@ -73,81 +103,120 @@ class Table:
         return self._sheet.row_numbers[self.rows]
 
     def has(self, name: str) -> bool:
-        return fold(str(name)) in self._sheet.positions
+        return self._sheet.has(name)
 
-    def column(self, name: str) -> str:
+    def column(self, name: str | Sequence[str]) -> str:
         """The column's name as the table spells it."""
-        return self._sheet.columns[self._position(name)]
+        return self._sheet.find(name).name
 
-    def take(self, rows: np.ndarray | Sequence[int] | slice) -> "Table":
-        """Some rows, by position or mask. Errors still name the rows of the file."""
-        return Table(self._sheet, self.rows[rows])
+    def parts(self, name: str | Sequence[str]) -> list[str]:
+        """The names of the columns in a key such as "A,B"."""
+        return [self.column(part) for part in self._sheet.parts(name)]
+
+    def take(self, rows: np.ndarray | Sequence[int] | slice, reason: str = "") -> "Table":
+        """Some rows, by position or mask. With a `reason`, the others are recorded as left out."""
+        if not reason:
+            return Table(self._sheet, self.rows[rows], self.left_out)
+        dropped = np.delete(self.row_numbers, rows)
+        left_out = (*self.left_out, (reason, dropped))
+        return Table(self._sheet, self.rows[rows], left_out) if len(dropped) else self
+
+    def with_empty_rows(self) -> "Table":
+        """The table with the file's rows of empty cells, for when every value may be missing."""
+        sheet = self._sheet
+        if not len(sheet.empty_rows) or len(self) < self.rows_read:
+            return self
+        numbers = np.union1d(self.row_numbers, sheet.empty_rows)
+        rows = pd.Index(sheet.row_numbers).get_indexer(numbers)
+        return Table.of(
+            dataclasses.replace(
+                sheet,
+                cells=lambda i: sheet.cells(i).take(pa.array(rows, mask=rows < 0)),
+                row_numbers=numbers,
+                empty_rows=numbers[:0],
+                notes=tuple(note for note in sheet.notes if not note.startswith("Empty rows")),
+            )
+        )
+
+    def written_with(self, **conventions: Any) -> "Table":
+        """The same rows, read with other `Conventions`."""
+        given = dataclasses.replace(self.conventions, **conventions)
+        return dataclasses.replace(self, _sheet=dataclasses.replace(self._sheet, given=given))
 
     def numbers(self, name: str) -> np.ndarray:
         """The column as float64, NaN where missing."""
-        values = self._checked(name, self._numbers(name)).copy()  # the caller may change it
+        values = self._checked(name, self._numbers(name))
         self._require(name, np.isinf(values), "is not finite. Correct the cell, or empty it")
         return values
 
+    def readable(self, name: str) -> np.ndarray:
+        """`numbers`, but NaN for a cell that is none, so that nothing is refused."""
+        values = self._numbers(name).values
+        return np.where(np.isfinite(values), values, np.nan)
+
     def keys(self, name: str) -> np.ndarray:
         """The column as an object array of str. Only an empty cell, "", is missing."""
-        codes, texts = self._distinct(name)
+        codes, texts = self._selected(self._sheet.find(name).keys())
         return texts.to_numpy(zero_copy_only=False).take(codes)
 
     def texts(self, name: str) -> pd.api.extensions.ExtensionArray:
-        """`keys` as a pandas column, and faster where nearly all of them differ, as ids do."""
-        column = self._sheet.cells(self._position(name))
-        if cells.is_text(column):
-            texts = cells.tidy(column.combine_chunks())
-            return pd.array(texts if self._whole else texts.take(self.rows), "str")
-        return pd.array(self.keys(name), "str")
+        """The cells as written, as a pandas column: fast where nearly all differ, as ids do."""
+        column = self._sheet.find(name).cells().combine_chunks()
+        return pd.array(cells.tidy(cells.spell_all(column)).take(self.rows), "str")
 
     def levels(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """`(codes, levels)` with `levels[codes] == keys(name)`, the levels distinct and sorted."""
-        codes, texts = self._distinct(name)
+        codes, texts = self._selected(self._sheet.find(name).keys())
         used = np.flatnonzero(np.bincount(codes, minlength=len(texts)))
-        used = used[pc.sort_indices(texts.take(used)).to_numpy()]
+        order = texts.take(used).to_pandas()
+        if matching(texts, r"\d*").all():  # by value, so that a lost zero moves nothing
+            order = order.str.zfill(order.str.len().max()).where(order != "", "")
+        used = used[order.argsort()]
         ranks = np.zeros(len(texts), np.intp)
         ranks[used] = np.arange(len(used))
         return ranks[codes], texts.take(used).to_numpy(zero_copy_only=False)
 
     def flags(self, name: str) -> np.ndarray:
         """Yes/no, ja/nein, true/false or 1/0 in any letter case, as 1.0 and 0.0; NaN if missing."""
-        codes, texts = self._distinct(name)
-        values = np.select([cells.among(texts, YES), cells.among(texts, NO)], [1.0, 0.0], np.nan)
-        bad = np.isnan(values) & ~cells.among(texts, cells.NO_VALUE)
-        if bad.any():
+        codes, texts = self._values(name)
+        values = np.select([among(texts, YES), among(texts, NO)], [1.0, 0.0], np.nan)
+        if (bad := np.isnan(values) & ~among(texts, NO_VALUE)).any():
             self._require(name, bad[codes], "is neither yes nor no. Write yes, no, or nothing")
         return values.take(codes)
 
     def dates(self, name: str) -> np.ndarray:
         """The column as datetime64[D], NaT where missing."""
-        return self._checked(name, self._dates(name, serials=True)).copy()
+        return self._checked(name, self._dates(name, serials=True))
 
     def times(self, name: str) -> np.ndarray:
         """Dates as datetime64[D], or plain numbers, such as a day index, as float64.
 
-        20200301 is a date. So is a spreadsheet's 43891, if the column is named as a date.
+        20200301 is a date. A spreadsheet's 43891 counts days either way, so its name may decide.
         """
         if self.kind(name) != "number":
             return self.dates(name)
         numbers = self.numbers(name)
-        if np.nanmin(numbers) < 20_000:
+        least, most = np.nanmin(numbers), np.nanmax(numbers)
+        if not (
+            1e7 < least <= most < 1e8 or (2e4 < least <= most < 6e4 and suggests(name, "date"))
+        ):
             return numbers
-        parsed = self._dates(name, serials=bool(_DATE_NAME.search(fold(str(name)))))
+        parsed = self._dates(name, serials=True)
         mostly_dates = np.sum(~np.isnat(parsed.values)) > 4 * parsed.unread.sum()
-        return self._checked(name, parsed).copy() if mostly_dates else numbers
+        return self._checked(name, parsed) if mostly_dates else numbers
 
     def header_dates(self) -> dict[str, np.datetime64]:
         """The columns that are named by a date, as in a JHU time series, and their dates."""
-        names = self._sheet.columns
-        readings = dates.read_dates(pa.array(names, pa.string()))
-        parsed = self._sheet.order_dates(readings)
+        names = self.columns
+        parsed = parse_dates(pa.array(names, pa.string()), self.conventions, serials=False)
+        dated = ~np.isnat(parsed.values)
         for faulty, problem in parsed.faults:
-            for i in np.flatnonzero(faulty & readings.dated):
+            # A name that is no date at all belongs to a column of labels.
+            meant = dated | (not problem.startswith("is not a date."))
+            for i in np.flatnonzero(faulty & meant):
                 raise InputError(f"{self.name}, header: {quote(names[i])} {problem}.")
         found: dict[np.datetime64, str] = {}
-        for i in np.flatnonzero(readings.dated):
+        for i in np.flatnonzero(dated):
             if (date := parsed.values[i]) in found:
                 raise InputError(f"{self.name} has two columns for {date}. Remove one.")
             found[date] = names[i]
@@ -160,20 +229,24 @@ class Table:
 
     def kind(self, name: str) -> Kind:
         """What most of the filled cells hold. A number column with a typo is still "number"."""
+        if self.column(name) in map(self.column, self.conventions.categories):
+            return "text"
         parsed = self._numbers(name)
         read, unread = map(np.count_nonzero, (~np.isnan(parsed.values), parsed.unread))
         if not unread:
             return "number" if read else "empty"
-        codes, texts = self._distinct(name)
-        if _are_flags(texts.filter(np.bincount(codes, minlength=len(texts)) > 0)):
+        codes, texts = self._values(name)
+        used = np.bincount(codes, minlength=len(texts)) > 0
+        if _are_flags(texts.filter(used)):
             return "flag"
         # However many cells say <5, the others are measurements. Bands and a 0 are categories.
         measured = read and np.any(np.abs(parsed.values) > 0)
-        nearly = measured and numerals.nearly_numbers(texts)[codes][parsed.unread].sum()
+        nearly = measured and nearly_numbers(texts)[codes][parsed.unread].sum()
         if read and read + nearly > unread - nearly:
             return "number"
-        sample = codes[~cells.among(texts, cells.NO_VALUE)[codes]][:_KIND_SAMPLE]
-        return "date" if dates.read_dates(texts.take(sample)).dated.mean() > 0.5 else "text"
+        sample = texts.filter(used & ~among(texts, NO_VALUE))[:_KIND_SAMPLE]
+        dates = parse_dates(sample, self.conventions, serials=False).values
+        return "date" if np.isnat(dates).mean() < 0.5 else "text"
 
     def missing(self, name: str) -> np.ndarray:
         """Which rows have no value. NA is missing, except among two-letter codes."""
@@ -181,11 +254,15 @@ class Table:
         if kind in ("number", "empty"):
             parsed = self._numbers(name)
             return np.isnan(parsed.values) & ~parsed.unread
-        codes, texts = self._distinct(name)
-        gaps = cells.among(texts, cells.NO_TEXT if kind == "text" else cells.NO_VALUE)
-        if kind == "text" and cells.matching(texts, "[A-Z]{2}")[~gaps].mean() > 0.5:
-            gaps &= ~cells.matching(texts, "NA")
+        codes, texts = self._values(name)
+        gaps = among(texts, NO_TEXT if kind == "text" else NO_VALUE)
+        if kind == "text" and 2 * matching(texts, "[A-Z]{2}")[~gaps].sum() > np.sum(~gaps):
+            gaps &= ~matching(texts, "NA")
         return gaps[codes]
+
+    def blank(self, name: str) -> np.ndarray:
+        """Which rows have an empty cell, as opposed to a word or code for a missing value."""
+        return is_blank(self._sheet.find(name).cells())[self._selection]
 
     def complete(
         self, columns: Sequence[str], keys: Sequence[str] = ()
@@ -194,13 +271,14 @@ class Table:
 
         Columns that lack nothing are not listed. In `keys`, only an empty cell is missing.
         """
-        gaps = {self.column(name): self._empty(name) for name in keys}
+        gaps = {self.column(name): self.keys(name) == "" for name in keys}
         others = [name for name in map(self.column, columns) if name not in gaps]
         gaps |= zip(others, in_threads(self.missing, others), strict=True)
         counts = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
         if not counts:
             return self, counts
-        kept = self.take(~np.any(list(gaps.values()), axis=0))
+        lacking = ", ".join(f"{name} in {count:,}" for name, count in counts.items())
+        kept = self.take(~np.any(list(gaps.values()), axis=0), f"values are missing ({lacking})")
         if not len(kept):
             worst = sorted(counts, key=counts.__getitem__, reverse=True)[:5]
             listed = ", ".join(f"{quote(name)} in {counts[name]:,}" for name in worst)
@@ -219,10 +297,14 @@ class Table:
         second = repeats[0]
         first = np.argmax(frame[: second + 1].duplicated(keep="last"))
         values = " and ".join(f"{self.column(c)} {quote(self._cell(c, second))}" for c in columns)
+        pair = self.take([int(first), int(second)])
+        others = (name for name in self.columns if self.kind(name) == "text")
+        differing = next((name for name in others if len(set(pair.keys(name))) > 1), None)
+        hint = f", as in --unit {quote(','.join([*columns[:-1], differing]))}" if differing else ""
         raise InputError(
             f"{self.name}: rows {self._row(first)} and {self._row(second)} both have {values} "
             f"(repeats in all: {len(repeats):,}). Remove or combine the repeated rows, or name "
-            "the column that tells them apart."
+            f"the column that tells them apart{hint}."
         )
 
     def error(self, column: str, row: int | np.integer, problem: str) -> InputError:
@@ -230,57 +312,51 @@ class Table:
         place = f"{self.name}, column {quote(self.column(column))}, row {self._row(row)}"
         return InputError(f"{place}: {quote(self._cell(column, row))} {problem.rstrip('.')}.")
 
-    def _position(self, name: str) -> int:
-        name, names = str(name), self._sheet.columns
-        found = self._sheet.positions.get(fold(name), [])
-        if len(found) > 1:
-            found = [i for i in found if names[i] == name.strip()] or found
-        if len(found) == 1:
-            return found[0]
-        if found:
-            raise InputError(
-                f"{self.name} has {len(found)} columns named {quote(name)} (columns "
-                f"{found[0] + 1} and {found[1] + 1}). Rename or remove one."
-            )
-        near = difflib.get_close_matches(fold(name), list(self._sheet.positions), n=1)
-        hint = f" Did you mean {quote(names[self._sheet.positions[near[0]][0]])}?" if near else ""
-        if cut := [whole for whole in names if fold(whole).startswith(f"{fold(name)},")]:
-            hint = f" A list needs quotation marks around a name with a comma: '\"{cut[0]}\"'."
-        listed = ", ".join(map(quote, names[:12])) + (", …" if len(names) > 12 else ".")
-        raise InputError(f"{self.name} has no column {quote(name)}.{hint} It has {listed}")
+    def aligned(self, results: pd.DataFrame) -> pd.DataFrame:
+        """`results`, which has a row for each of this table's, laid out like the source.
 
-    def _distinct(self, name: str) -> cells.Distinct:
-        codes, texts = self._sheet.distinct(self._position(name))
-        return cells.Distinct(codes if self._whole else codes[self.rows], texts)
+        A DataFrame's results get its index. A file's get its numbers in a column `row`. Rows
+        that are no data, being empty or a total, are there too, without values.
+        """
+        sheet = self._sheet
+        results = results.drop(columns="row", errors="ignore").set_axis(self.row_numbers)
+        numbers = self.row_numbers
+        if len(self) >= self.rows_read:
+            # Spreadsheets leave rows of bare separators below a table.
+            within = (sheet.empty_rows < numbers.max(initial=0)) | (len(sheet.header) == 1)
+            numbers = np.union1d(sheet.row_numbers, sheet.empty_rows[within])
+            results = results.reindex(numbers) if len(numbers) > len(self) else results
+        if sheet.index is not None:
+            return results.set_axis(sheet.index[results.index])
+        return results.reset_index(names="row")
+
+    @property
+    def _selection(self) -> np.ndarray | slice:
+        """`rows`, or a slice if they are all in their order, which saves a copy."""
+        return slice(None) if self.rows is self._sheet.all_rows else self.rows
+
+    def _selected(self, column: Distinct) -> Distinct:
+        return Distinct(column.codes[self._selection], column.texts)
+
+    def _values(self, name: str) -> Distinct:
+        return self._selected(self._sheet.find(name).without_codes())
 
     def _numbers(self, name: str) -> Parsed:
-        return self._select(self._sheet.numbers(self._position(name)))
+        return self._sheet.find(name).numbers().take(self._selection)
 
     def _dates(self, name: str, *, serials: bool) -> Parsed:
-        return self._select(self._sheet.dates(self._position(name), serials))
-
-    def _select(self, parsed: Parsed) -> Parsed:
-        return parsed if self._whole else parsed.take(self.rows)
-
-    def _empty(self, name: str) -> np.ndarray:
-        codes, texts = self._distinct(name)
-        return cells.among(texts, ("",))[codes]
+        return self._sheet.find(name).dates(serials).take(self._selection)
 
     def _identities(self, name: str) -> np.ndarray:
         """Values that are equal where cells mean the same: 1.3.2020 and 2020-03-01, 1 and 1.0."""
-        codes, texts = self._distinct(name)
-        kind = self.kind(name)
-        if kind == "date" and not (parsed := self._dates(name, serials=False)).unread.any():
+        if self.kind(name) == "date" and not (parsed := self._dates(name, serials=False)).faults:
             return parsed.values.view(np.int64)
-        # As keys, 01 and 1 differ, and so do numbers too long for a float.
-        if kind == "number" and not cells.matching(texts, r"0\d+|\d{16,}").any():
-            return codes if (parsed := self._numbers(name)).unread.any() else parsed.values
-        return codes
+        return self.levels(name)[0]
 
     def _checked(self, name: str, parsed: Parsed) -> np.ndarray:
         for faulty, problem in parsed.faults:
             self._require(name, faulty, problem)
-        return parsed.values
+        return parsed.values.copy()  # the caller may change it
 
     def _require(self, name: str, bad: np.ndarray, problem: str) -> None:
         if bad.any():
@@ -290,11 +366,11 @@ class Table:
         return int(self._sheet.row_numbers[self.rows[row]])
 
     def _cell(self, name: str, row: int | np.integer) -> str:
-        return cells.spell(self._sheet.cells(self._position(name))[int(self.rows[row])].as_py())
+        return cells.spell(self._sheet.find(name).cells()[int(self.rows[row])].as_py())
 
 
 def _are_flags(texts: pa.Array) -> bool:
     """Whether these are answers. Single letters alone are not: F may be female, N north."""
-    answers = texts.filter(cells.among(texts, YES + NO))
-    others = len(texts) - len(answers) - cells.among(texts, cells.NO_VALUE).sum()
-    return bool(not others and cells.matching(answers, "[A-Za-z]{2,}").any())
+    answers = texts.filter(among(texts, YES + NO))
+    others = len(texts) - len(answers) - among(texts, NO_VALUE).sum()
+    return bool(not others and matching(answers, "[A-Za-z]{2,}").any())

@@ -3,33 +3,25 @@
 import io
 import re
 import zipfile
-from collections.abc import Sequence
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from covjax.data.cells import fold, quote, spell
-from covjax.data.columns import from_objects
-from covjax.data.layout import Grid, HeaderTest, find_header, first_rows, trim
+from covjax.data.cells import fold, from_objects, quote, spell
+from covjax.data.layout import HEAD_ROWS, Grid, find_header, trim
 from covjax.data.limits import require_shape
 from covjax.data.unpacking import ZIP
+from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
 
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
-# A formula with no result. One whose result is the empty text has t="str".
-_UNCOMPUTED = re.compile(
-    rb'<c r="([A-Z]+(\d+))"(?![^>]*t="str")[^>]*>'
-    rb"<f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>"
-)
 
 
-def read_workbook(name: str, data: bytes, sheet: str | None, keep_empty: HeaderTest | None) -> Grid:
+def read_workbook(name: str, data: bytes, sheet: str | None) -> Grid:
     try:
-        if data.startswith(ZIP):
-            _require_extent(name, data)
+        parts = _parts(name, data) if data.startswith(ZIP) else {}
         has_merges = b"opendocument" not in data[:100]  # calamine reads none from an .ods file
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         titles = _titles(name, book, sheet)
@@ -40,43 +32,44 @@ def read_workbook(name: str, data: bytes, sheet: str | None, keep_empty: HeaderT
         raise InputError(f"Cannot open the workbook {name} ({error}). Save it again.") from None
     if not rows:
         raise InputError(f"{name} is empty. Export or download it again.")
+    # Programs that write formulas without computing them ask the spreadsheet to do so.
+    asks_for_results = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+    if asks_for_results and any(b"</f>" in part for part in parts.values()):
+        _require_results(name, data, worksheet.name, rows)
     left = worksheet.start[1] if worksheet.start else 0
-    head = first_rows([spell(cell) for cell in row[left:]] for row in rows)
+    head = [[spell(cell) for cell in row[left:]] for row in rows[:HEAD_ROWS]]
     top = find_header(head)
-    header = list(head[top])
     if has_merges:
         _fill_merged(rows, top, worksheet)
-    columns = [_column(cells[1:]) for cells in zip(*rows[top:], strict=True)][left:]
+    cells = list(zip(*rows[top:], strict=True))[left:]
+    columns = [from_objects([None if cell == "" else cell for cell in one[1:]]) for one in cells]
     row_numbers = np.arange(top + 2, len(rows) + 1)
-    kept = row_numbers if keep_empty and keep_empty(header) else None
-    grid = trim(Grid(header, pa.table(columns, names=header), row_numbers), head[:top], kept=kept)
-    if data.startswith(ZIP) and any(cells.null_count for cells in columns):
-        _require_results(name, _sheet_xml(data, worksheet.name), grid.row_numbers)
-    return grid
+    return trim(Grid(head[top], pa.table(columns, names=head[top]), row_numbers), head[:top])
 
 
-def _sheet_xml(data: bytes, title: str) -> bytes:
-    """A worksheet's part of an .xlsx file; nothing for another format."""
+def _parts(name: str, data: bytes) -> dict[str, bytes]:
+    """The workbook's XML. Every cell up to the last takes memory, so a small file can be huge."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        try:
-            sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-            about = {sheet.get("name"): sheet.attrib for sheet in sheets}[title]
-            link = next((value for key, value in about.items() if key.endswith("}id")), None)
-            target = {one.get("Id"): one.attrib["Target"] for one in links}[link]
-            return archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-        except (KeyError, ElementTree.ParseError):
-            return b""
+        parts = {part: archive.read(part) for part in archive.namelist()}
+    for last in filter(None, (_LAST_CELL.search(part[:4096]) for part in parts.values())):
+        columns = sum((letter - 64) * 26**i for i, letter in enumerate(last[1][::-1]))
+        require_shape(name, int(last[2]), columns, bytes_per_cell=80)
+    return parts
 
 
-def _require_results(name: str, xml: bytes, row_numbers: np.ndarray) -> None:
-    """A program that writes formulas does not compute them, and their cells would read as empty."""
-    for cell, row in _UNCOMPUTED.findall(xml) if b"</f>" in xml else ():
-        if not len(row_numbers) or row_numbers[0] <= int(row) <= row_numbers[-1]:
-            raise InputError(
-                f"{name}, cell {cell.decode()}: the formula has no stored result. Open the "
-                "workbook in a spreadsheet program, and save it again."
-            )
+def _require_results(name: str, data: bytes, title: str, rows: list[list[Any]]) -> None:
+    """A formula that was never computed would read as empty or as zero."""
+    import openpyxl
+
+    for row in openpyxl.load_workbook(io.BytesIO(data), read_only=True)[title].iter_rows():
+        for cell in (cell for cell in row if cell.data_type == "f"):
+            stored = [one[cell.column - 1 : cell.column] for one in rows[cell.row - 1 : cell.row]]
+            is_footer = suggests(spell(row[0].value), "sum") and cell.row >= len(rows)
+            if stored in ([], [[]], [[""]], [[0]]) and not is_footer:
+                raise InputError(
+                    f"{name}, cell {cell.coordinate}: the formula was never computed. Open the "
+                    "workbook in a spreadsheet program, and save it again."
+                )
 
 
 def _fill_merged(rows: list[list[Any]], top: int, worksheet: CalamineSheet) -> None:
@@ -85,19 +78,6 @@ def _fill_merged(rows: list[list[Any]], top: int, worksheet: CalamineSheet) -> N
         if first > top and column < len(rows[top]):
             for row in rows[first + 1 : last + 1]:
                 row[column] = rows[first][column]
-
-
-def _column(cells: Sequence[object]) -> pa.Array:
-    return from_objects([None if cell == "" else cell for cell in cells])
-
-
-def _require_extent(name: str, data: bytes) -> None:
-    """Every cell up to the last filled one takes memory, so a small file can be a huge table."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        for part in archive.namelist():
-            if last := _LAST_CELL.search(archive.open(part).read(4096)):
-                columns = sum((letter - 64) * 26**i for i, letter in enumerate(last[1][::-1]))
-                require_shape(name, int(last[2]), columns, bytes_per_cell=80)
 
 
 def _titles(name: str, book: CalamineWorkbook, wanted: str | None) -> list[str]:

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from covjax.data.cells import FORMULA, is_text, matching, spell, spell_all
-from covjax.data.columns import from_series
+from covjax.data.cells import FORMULA, from_series, is_text, matching, spell, spell_all
 from covjax.threads import in_threads
 from covjax.writing import whole
 

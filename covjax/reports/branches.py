@@ -7,7 +7,7 @@ from covjax.analyses.branches import Branches, CandidateTest
 from covjax.analyses.branches.counting import LEVEL
 from covjax.analyses.branches.mixtures import APART
 from covjax.reports.branches_figures import figures, sole_input
-from covjax.reports.report import Report, Section, left_out, number
+from covjax.reports.report import Report, Section, number
 
 _SURE, _FAIRLY_SURE = 0.95, 0.8
 _FEW_UNITS = 100
@@ -31,11 +31,7 @@ def report(found: Branches) -> Report:
         sections=sections,
         files=files,
         model=found.model,
-        notes=[
-            f"Inputs: {', '.join(found.model.encoding.columns) or 'none'}.",
-            *(f"{name} is not an input: {why}." for name, why in found.ignored.items()),
-            *left_out(found.missing, len(found.assignments) - len(found.table)),
-        ],
+        notes=found.usage.notes(),
     )
 
 

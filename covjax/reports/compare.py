@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.compare import Comparison, Verdict
+from covjax.data.usage import listed
 from covjax.reports import networks
 from covjax.reports.figures import COLOURS, GREY
-from covjax.reports.report import Figure, Report, Section, left_out, number
+from covjax.reports.report import Figure, Report, Section, number
 from covjax.statistics import EXTRAPOLATION_RULE
 
 _METHODS = {
@@ -60,7 +61,7 @@ def findings(verdict: Verdict, subject: str) -> list[str]:
         number(shown(verdict, value))
         for value in (effect.estimate, effect.low, effect.high, verdict.crude, effect.detectable)
     )
-    held = f"At equal {', '.join(verdict.covariates)}" if verdict.covariates else "Unadjusted"
+    held = f"At equal {listed(sorted(verdict.covariates))}" if verdict.covariates else "Unadjusted"
     size = f"{other} {'÷' if verdict.log else '−'} {reference} in {subject} is {estimate}"
     p = "p < 0.001" if effect.p < 0.001 else f"p = {effect.p:.3f}"
     sentences = [f"{held}, {size} (95% interval {low} to {high}, {p}; crude {crude})."]
@@ -182,25 +183,15 @@ def _draw_power(figure: Any, verdict: Verdict) -> None:
 
 def _notes(found: Comparison) -> list[str]:
     prepared = found.prepared
-    dropped = found.rows - len(prepared.table) - prepared.other_groups
     counts = {
-        "Rows in neither group, left out": prepared.other_groups,
         "Zeros, counted as half the smallest positive value at their time": prepared.zeros,
         "Units with no row at the last time, left out of the effect": found.units_not_at_end,
     }
-    notes = left_out(prepared.missing, dropped)
+    notes = prepared.usage.notes()
     notes += [f"{what}: {count:,}." for what, count in counts.items() if count]
-    if prepared.derived:
-        notes.append(
-            "Taken to derive from the outcome, and so kept out of the effect: "
-            f"{', '.join(prepared.derived)}."
-        )
     if prepared.cluster:
         notes.append(
             f"Each {prepared.cluster} lies within one group, so the interval allows for what its "
             "units share. --block names another column."
         )
-    if prepared.unused:
-        reasons = "; ".join(f"{name} ({why})" for name, why in prepared.unused.items())
-        notes.append(f"Not used as features: {reasons}.")
     return notes

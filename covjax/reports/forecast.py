@@ -7,6 +7,7 @@ from covjax.analyses.forecast import Forecasts
 from covjax.analyses.forecast.baselines import BASELINES
 from covjax.analyses.forecast.history import STALE_WEEKS, WARM_UP_WEEKS
 from covjax.analyses.forecast.panel import ONLY_LOCATION
+from covjax.data.usage import listed
 from covjax.reports.forecast_figures import backtest_fans, band, fans, largest
 from covjax.reports.report import Report, Section, number
 from covjax.reports.score import SCORES_EXPLAINED, by_horizon, compared, headed
@@ -113,7 +114,10 @@ def _notes(result: Forecasts) -> list[str]:
     kinds = {True: "a running total", False: f"an amount per {result.panel.period}"}
     other = "--no-cumulative" if model.totals[0] else "--cumulative"
     features = zip(model.features, model.totals[1:], strict=True)
+    absent = result.locations_left_out
     return [
+        *(result.panel.usage.notes() if result.panel.usage else []),
+        *([f"No forecast for: {listed(absent)}."] if absent else []),
         f"{model.target} is read as {kinds[model.totals[0]]}; if it is not, pass {other}.",
         *(f"The latest version of the data is that of {day}." for day in result.versions[-1:]),
         *(f"The feature {name} is read as {kinds[total]}." for name, total in features),

@@ -11,7 +11,7 @@ import pandas as pd
 from covjax.analyses.search import Search
 from covjax.analyses.search.metrics import METRICS
 from covjax.reports.figures import COLOURS, GREY
-from covjax.reports.report import Figure, Report, Section, left_out, number
+from covjax.reports.report import Figure, Report, Section, number
 
 _FOLDS = {"shuffled": "shuffled", "forward": "forward-chained", "group": "grouped"}
 _SHOWN, _POINTS = 15, 3000
@@ -45,7 +45,7 @@ def report(search: Search) -> Report:
         sections=sections,
         files={"results.csv": results, "rows.csv": search.rows},
         model=search.model,
-        notes=[*left_out(search.missing, search.rows_left_out), *search.notes, *_unscored(results)],
+        notes=[*search.usage.notes(), *search.notes, *_unscored(results)],
     )
 
 

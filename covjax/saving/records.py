@@ -65,8 +65,8 @@ RECORDS = {
         "analyses.ensemble:Ensemble", "fits expansion input_scaler target_scaler"
     ),
     # How a table's columns become inputs.
-    "feature": RecordType("data.features:Feature", "column kind levels"),
-    "encoding": RecordType("data:Encoding", "features"),
+    "feature": RecordType("data.encoding:Feature", "column kind levels"),
+    "encoding": RecordType("data:Encoding", "features missing"),
     # The models of the analyses.
     "compare model": RecordType("analyses.compare:CompareModel", "encoding time log ensembles"),
     "branch model": RecordType(

@@ -86,7 +86,10 @@ def test_inputs_derived_from_the_outcome_stay_out_of_the_effect():
     expected = effect(table, **PANEL).estimate
     start = table.groupby("unit")["y"].transform("first")
     table = table.assign(first_day=-start, deaths=table["y"] / 50, echo=start**2)
-    found = covjax.compare(table, "y", "arm", **PANEL, derived=["echo"], networks=False)
+    with pytest.raises(InputError, match="--derived 'deaths'"):
+        effect(table, **PANEL, derived=["echo", "first_day"])
+    derived = ["echo", "first_day", "deaths"]
+    found = covjax.compare(table, "y", "arm", **PANEL, derived=derived, networks=False)
     assert sorted(found.prepared.derived) == ["deaths", "echo", "first_day"]
     assert found.effect.estimate == pytest.approx(expected)
 
@@ -97,8 +100,8 @@ def test_rows_that_are_left_out_are_counted(cli):
     table.to_csv("t.csv", index=False)
     options = "--target=y --group=arm --groups=control,treated --no-networks --power"
     out = " ".join(cli("compare", "t.csv", *options.split()).out.split())
-    assert "missing values: 4 (x in 4)" in out
-    assert "neither group, left out: 2" in out
+    assert "values are missing (x in 4): 4 (rows 2–5)" in out
+    assert "in neither group: 2 (rows 12–13)" in out
     assert "associated with higher" in out
     assert pd.read_csv("runs/compare/power.csv")["detected"].iloc[[0, -1]].round().tolist() == [
         0,
@@ -140,7 +143,7 @@ def test_clusters_that_fix_the_group_raise_no_false_alarms():
     assert sum(effect(hospitals(seed), features=["age"]).p < 0.05 for seed in range(12)) <= 2
 
 
-def test_clusters_are_found_by_name_or_as_text_and_only_within_groups():
+def test_clusters_are_found_by_their_values_and_only_within_groups():
     def cluster(table, **options):
         return covjax.compare(table, "y", "arm", networks=False, **options).prepared.cluster
 
@@ -148,7 +151,7 @@ def test_clusters_are_found_by_name_or_as_text_and_only_within_groups():
     assert cluster(table.assign(hospital="H" + table["hospital"].astype(str))) == "hospital"
     assert cluster(pd.concat([table, table]).rename_axis("who"), unit="who") == "hospital"
     assert cluster(table.assign(arm=table.index % 2)) is None
-    assert cluster(table.rename(columns={"hospital": "dose"}), features=["age"]) is None
+    assert cluster(table.rename(columns={"hospital": "h"}), features=["age"]) == "h"
 
 
 @pytest.mark.parametrize("words", [("no", "yes"), ("False", "True"), ("N", "Y")])

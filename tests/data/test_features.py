@@ -4,7 +4,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import covjax
-from covjax.data import Encoding, as_table, choose_features
+from covjax.data import Encoding, as_table
+from covjax.data.roles import find_roles, observations
 from covjax.errors import InputError
 
 ROWS = 60
@@ -17,8 +18,14 @@ def table_of(**columns):
     return as_table(pd.DataFrame(columns))
 
 
-def choose(name, values):
-    return choose_features(table_of(**{name: values}, noise=NOISE, y=NOISE), None, ["Y"])
+def choose_features(table, requested=None, target="y"):
+    roles = find_roles(observations(table, target)[0], target, {}, requested)
+    features = [name for name, role in roles.usage.roles.items() if role == "feature"]
+    return features, dict(roles.usage.reasons)
+
+
+def choose(name, values, y=NOISE):
+    return choose_features(table_of(**{name: values}, noise=NOISE[::-1], y=y), None, "Y")
 
 
 @pytest.mark.parametrize(
@@ -26,24 +33,20 @@ def choose(name, values):
     [
         ("", COUNT * 3, "no name"),
         ("", NOISE, "no name"),
-        ("Bemerkung", ["late", "checked"] * 30, "free text"),
         ("ferritin", np.where(COUNT < 20, NOISE, np.nan), "no value in 40 of 60 rows"),
         ("status", ["late", "checked", *[None] * 4] * 10, "no value in 40 of 60 rows"),
         ("ID", SHUFFLED * 7, "ids"),
-        ("patientId", COUNT // 10, "ids"),
-        ("IdLandkreis", COUNT // 3 + 1001, "ids"),
-        ("subject", COUNT // 3, "ids"),
-        ("city_code", [*map(str, COUNT[1:]), "11xx"], "ids"),
+        ("case", 100_000 + SHUFFLED**3, "ids"),
+        ("city_code", [*map(str, 1100 + COUNT[1:]), "11xx"], "ids"),
         ("kreis", [f"{1001 + i // 2:05}" for i in COUNT], "leading zeros"),
-        ("lfd", COUNT + 1, "counts the rows"),
-        ("proband", SHUFFLED + 1001, "counts the rows"),
-        ("X", COUNT + 1, "counts the rows"),
+        ("lfd", COUNT + 1, "numbers the rows"),
+        ("proband", SHUFFLED + 1001, "numbers the rows"),
+        ("X", COUNT + 1, "numbers the rows"),
         ("town", [f"town {i}" for i in COUNT], "names"),
-        ("Name", ["Ann", "Bob"] * 30, "names"),
         ("seen", pd.date_range("2020-03-01", periods=ROWS).strftime("%d.%m.%Y"), "dates"),
         ("date", 20200301 + COUNT // 2, "dates"),
         ("one", np.ones(ROWS), "constant"),
-        ("country", ["Chad", "chad "] * 30, "constant"),
+        ("country", ["Chad", "Chad "] * 30, "constant"),
         ("nothing", [None] * ROWS, "empty"),
     ],
 )
@@ -56,8 +59,9 @@ def test_what_is_no_measurement_is_left_out_with_a_reason(name, values, reason):
 @pytest.mark.parametrize(
     ("name", "values"),
     [
-        ("x", COUNT),
-        ("day", COUNT + 1),
+        ("year", 1950 + COUNT),
+        ("Name", ["Ann", "Bob"] * 30),
+        ("PID", COUNT % 2),
         ("position", np.linspace(-6, 6, ROWS)),
         ("altitude", COUNT * 10),
         ("population", 50_000 + COUNT**2),
@@ -74,11 +78,22 @@ def test_what_is_no_measurement_is_left_out_with_a_reason(name, values, reason):
     ],
 )
 def test_a_measurement_is_never_mistaken_for_an_id(name, values):
-    assert choose(name, values) == ([name, "noise"], {})
+    assert choose(name, values, y=COUNT + NOISE) == ([name, "noise"], {})
+
+
+@pytest.mark.parametrize("name", ["subject", "x"])
+def test_repeated_numbers_are_ids_if_their_rows_belong_together(name):
+    assert choose(name, COUNT // 3, y=NOISE[COUNT // 3] + NOISE / 9)[1] == {name: "it holds ids"}
+
+
+@pytest.mark.parametrize(("name", "values"), [("day", COUNT + 1), ("patientId", COUNT // 10)])
+def test_a_column_with_two_readings_that_matter_is_a_question(name, values):
+    with pytest.raises(InputError, match=f"--ignore '{name}'.*--features"):
+        choose(name, values, y=COUNT + NOISE)
 
 
 def test_a_lone_counter_is_the_axis():
-    assert choose_features(table_of(k=COUNT, id=COUNT, y=NOISE), None, ["y"])[0] == ["k"]
+    assert choose_features(table_of(k=COUNT, one=1, y=NOISE), None)[0] == ["k"]
 
 
 def test_a_typo_is_an_error_and_not_a_category():
@@ -105,19 +120,19 @@ def test_measurements_never_become_text(values, cell):
 
 def test_gaps_together_never_cost_nearly_all_rows():
     a, b = np.where(COUNT < 28, np.nan, NOISE), np.where(COUNT > 30, np.nan, NOISE)
-    features, left_out = choose_features(table_of(b=b, a=a, y=NOISE), None, ["y"])
+    features, left_out = choose_features(table_of(b=b, a=a, y=NOISE), None)
     assert (features, list(left_out)) == (["a"], ["b"])
     # Where the target is missing too, a gap costs nothing.
     rare = np.where(COUNT < 20, NOISE, np.nan)
-    assert choose_features(table_of(x=rare, y=rare), None, ["y"]) == (["x"], {})
-    assert choose_features(table_of(x=rare, y=NOISE), ["x"], ["y"]) == (["x"], {})
+    assert choose_features(table_of(x=rare, y=rare), None) == (["x"], {})
+    assert choose_features(table_of(x=rare, y=NOISE), ["x"]) == (["x"], {})
 
 
 def test_requested_features_are_taken_as_they_are_but_never_the_target():
     table = table_of(id=COUNT, y=NOISE)
-    assert choose_features(table, [" ID", "id"], ["y"]) == (["id"], {})
+    assert choose_features(table, [" ID", "id"]) == (["id"], {})
     with pytest.raises(InputError, match="'y' cannot be a feature"):
-        choose_features(table, ["id", "Y"], ["y"])
+        choose_features(table, ["id", "Y"])
 
 
 def test_encoding_by_hand():

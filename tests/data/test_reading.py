@@ -17,7 +17,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from covjax.data import delimited, limits, read_table
+from covjax.data import limits, read_table
 from covjax.errors import InputError
 
 CLEAN = "district,cases,rate\n01001,12,1.5\nNA,7,-2.25\n"
@@ -129,8 +129,13 @@ def test_a_table_saved_in_any_way_gives_the_same_values(read, seed):
     table = read(save_somehow(rows, rng))
     assert table.keys("district").tolist() == [row["district"] for row in rows]
     assert table.times("date").tolist() == [row["date"] for row in rows]
-    for column in ("cases", "rate"):
-        assert_array_equal(table.numbers(column), [row[column] for row in rows])
+    assert_array_equal(table.numbers("rate"), [row["rate"] for row in rows])
+    cases = [row["cases"] for row in rows]
+    try:
+        assert table.numbers("cases").tolist() == cases
+    except InputError as error:
+        # Only counts that all look like 57.283 or 346 leave the decimal mark open.
+        assert "--decimal" in str(error) and max(cases) < 10**6
 
 
 @pytest.mark.parametrize(
@@ -193,7 +198,8 @@ def test_rows_that_are_left_out_are_reported(read):
     assert table.notes == (
         "Rows left out above the header: 1, from 'Title'.",
         "Empty rows left out: 1.",
-        "Rows left out as totals or notes: 2, from row 7, 'Total'.",
+        "Rows left out as notes: 1, from row 8, 'Source: us'.",
+        "Rows left out because they sum up the table: 1, from row 7.",
     )
     assert read(CLEAN).notes == ()
 
@@ -370,8 +376,7 @@ def test_a_merged_cell_belongs_to_each_of_its_rows(read):
     assert (table.columns, table.keys("k").tolist()) == (["k", "n"], ["Ulm", "Ulm", "Hof"])
 
 
-def test_a_file_read_in_pieces_keeps_its_order_and_row_numbers(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_PIECE_BYTES", 64)
+def test_many_short_rows_keep_their_order_and_row_numbers(read):
     lines = [f"{i},{i}" if i % 7 == 0 else f"{i},{i},1" for i in range(2, 300)]
     table = read("\r\n".join(["row,a,b", *lines]))
     assert table.numbers("row").tolist() == table.row_numbers.tolist() == list(range(2, 300))

@@ -94,7 +94,7 @@ def test_column_names_may_be_spelt_as_people_do(model):
     risks = covjax.risk(people, model=model)
     assert risks.summary()["answers_used"] == ["sore_throat", "age"]
     assert risks.summary()["flag"] == "no data on diarrhoea"
-    assert risks.notes == ["Columns that were not read: 'town'."]
+    assert risks.notes[1:] == ["Columns left out: town (it is none of the questions)."]
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,8 @@ def test_a_diverged_candidate_is_reported_and_never_wins():
 
 @pytest.mark.parametrize("column", ["patient_id", "Subject", "SampleID"])
 def test_ids_that_repeat_stay_in_one_fold(column):
-    table = TABLE.assign(**{column: [f"p{i // 8}" for i in range(120)]}, visit_id=[*range(8)] * 15)
+    table = TABLE.assign(**{column: [f"p{i // 8}" for i in range(120)]}, visit=[*range(8)] * 15)
+    table["y"] += 20 * np.sin(table.index // 8 * 7) ** 2  # what the rows of one id share
     found = covjax.search(table, "y", grid=LINE)
     assert found.rows["fold"].groupby(table[column]).nunique().max() == 1
     assert column in found.notes[0] and column not in found.model.encoding.columns
@@ -212,7 +213,7 @@ def test_the_command_saves_a_model_that_predicts_as_in_training(cli, tmp_path, m
     assert summary["best"]["params"] == json.loads(results["params"][0])
     assert summary["best"]["score"] == pytest.approx(results["score"][0])
     assert summary["best"]["score"] < summary["baseline"]["score"]
-    assert "missing values: 1 (b in 1)" in (tmp_path / "run/report.html").read_text()
+    assert "values are missing (b in 1): 1 (row 7)" in (tmp_path / "run/report.html").read_text()
     assert cli("predict", "run", "new.csv", "--out", "new").status == 0
     predicted = pd.read_csv("new/predictions.csv", skip_blank_lines=False)["prediction"][::-1]
     np.testing.assert_allclose(predicted, np.insert(rows["prediction"], 5, np.nan), rtol=1e-6)

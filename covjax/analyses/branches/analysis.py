@@ -20,8 +20,10 @@ from covjax.analyses.branches.sample import (
     without_copies,
 )
 from covjax.analyses.branches.search import Method, find
-from covjax.analyses.roles import target_values
-from covjax.data import Encoding, Table, TableLike, as_table, choose_features
+from covjax.data import Table, TableLike, as_table
+from covjax.data.conventions import as_names
+from covjax.data.roles import find_roles, observations
+from covjax.data.usage import Usage
 from covjax.errors import InputError
 from covjax.execution import Runner
 from covjax.training import Network
@@ -41,7 +43,7 @@ class Branches:
         assignments: a row for each row of the table, in its order; see `BranchModel.predict`.
         shares: a row for each branch.
         table: the rows that were used, and `missing` what the others lacked.
-        ignored: the columns that did not become features, with the reason.
+        usage: what became of each row and column.
     """
 
     branches: int
@@ -55,7 +57,12 @@ class Branches:
     max_branches: int
     table: Table
     missing: dict[str, int]
-    ignored: dict[str, str]
+    usage: Usage
+
+    @property
+    def ignored(self) -> dict[str, str]:
+        """The columns that did not become features, with the reason."""
+        return self.usage.columns_left_out
 
     @property
     def used(self) -> pd.DataFrame:
@@ -70,6 +77,7 @@ class Branches:
                 "units": int(self.shares["units"].sum()),
                 "rows_left_out": len(self.assignments) - len(self.table),
             },
+            "used": self.usage.summary(),
             "target": self.model.target,
             "features": self.model.encoding.columns,
             "method": self.method,
@@ -105,22 +113,17 @@ def branches(
         candidate: a column to keep from the model, and then test as the branches' cause.
         coords, block: longitude and latitude, and a larger region, to calibrate that test.
     """
-    whole, coords = as_table(table), list(coords or ())
+    whole, coords = as_table(table), list(as_names(coords))
     _check_options(method, max_branches, candidate, bool(coords or block))
     target, unit = whole.column(target), unit and whole.column(unit)
     roles = [whole.column(name) for name in (target, unit, candidate) if name]
     if len(set(roles)) < len(roles):
         raise InputError("--target, --unit and --candidate must name different columns.")
-    # Places may be features, but only if they are asked for.
-    places = [name for name in (*coords, block) if name and features is None]
-    features, ignored = choose_features(whole, features, [*roles, *places])
-    used, missing = whole.complete([target, *features], [unit] if unit else [])
-    encoding = Encoding.fit(used, features)
-    inputs, targets, units = (
-        encode(encoding, used),
-        target_values(used, target),
-        unit_numbers(used, unit),
-    )
+    used, missing = observations(whole, target, keys=[unit])
+    named = {"unit": unit, "candidate": candidate, "coordinate": coords, "block": block}
+    found = find_roles(used, target, named, features)
+    used, encoding, targets = found.table, found.encoding, found.targets
+    inputs, units = encode(encoding, used), unit_numbers(used, unit)
     _check_data(targets, units, target, unit)
     groups = read_groups(used, candidate, unit, coords, block) if candidate else None
 
@@ -149,8 +152,8 @@ def branches(
         method=method,
         max_branches=max_branches,
         table=used,
-        missing=missing,
-        ignored=ignored,
+        missing=missing | found.missing,
+        usage=found.usage,
     )
 
 
@@ -188,7 +191,7 @@ def _fit(
 
 
 def _assignments(model: BranchModel, table: Table, used: Table) -> pd.DataFrame:
-    frame = model.predict(used).drop(columns="prediction")
+    frame = model.describe(used).drop(columns="prediction")
     frame = frame.set_axis(used.rows).reindex(table.rows).reset_index(drop=True)
     verdict = frame.columns[frame.columns.get_loc("branch") :]
     names = {"row": table.row_numbers} | ({"unit": table.keys(model.unit)} if model.unit else {})

@@ -37,6 +37,10 @@ class BranchModel:
         `probability_K`, and `coincide`, which is true where another branch is too close to tell.
         """
         table = as_table(table)
+        return table.aligned(self.describe(table))
+
+    def describe(self, table: Table) -> pd.DataFrame:
+        """The columns of `predict`, for just the table's rows and in their order."""
         inputs = encode(self.encoding, table)
         complete = np.isfinite(inputs).all(axis=1)
         inputs = bounded(self.scaler.take(slice(-1)).apply(np.nan_to_num(inputs)))

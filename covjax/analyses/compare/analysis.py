@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.compare.crossfit import FLAGGED, JOINT, CrossFit, cross_fit, with_flag
-from covjax.analyses.compare.reading import Prepared, Roles, network_inputs, per_unit, prepare
+from covjax.analyses.compare.reading import Design, Prepared, network_inputs, per_unit, prepare
 from covjax.analyses.compare.recipes import paper_recipe
 from covjax.analyses.compare.verdict import Verdict, group_effect
 from covjax.analyses.ensemble import Ensemble
@@ -29,9 +29,11 @@ class CompareModel:
 
     def predict(self, table: TableLike) -> pd.DataFrame:
         """In the target's units. `prediction` is that of the default model's joint network."""
-        inputs = network_inputs(as_table(table), self.encoding, self.time)
-        predictions = predict_columns(self.ensembles, inputs)
-        return np.exp(predictions) if self.log else predictions
+        table = as_table(table)
+        predictions = predict_columns(
+            self.ensembles, network_inputs(table, self.encoding, self.time)
+        )
+        return table.aligned(np.exp(predictions) if self.log else predictions)
 
 
 def saved_ensembles(networks: CrossFit) -> dict[str, Ensemble]:
@@ -95,6 +97,7 @@ class Comparison:
                 "zeros_under_log": prepared.zeros,
                 "units_not_at_last_time": self.units_not_at_end,
             },
+            "used": prepared.usage.summary(),
             "target": self.target,
             "over": self.over,
             "cluster": prepared.cluster,
@@ -130,7 +133,7 @@ def compare(
     Args:
         reference: the group that is subtracted; by default, the first in sorted order.
         groups: the two to compare, if the column has more.
-        features: the covariates; by default, all columns but ids, names and dates.
+        features: the covariates; by default, all columns but ids, free text and dates.
         derived: inputs that derive from the outcome. The networks see them; the effect does not,
             since holding them equal would hold part of the outcome equal.
         unit, time: a unit's rows count as one unit, and are held out together.
@@ -155,11 +158,12 @@ def compare(
     if over not in ("last", "mean"):
         raise InputError(f"--over must be last or mean, not {over!r}.")
     table, over = as_table(table), over if time else "mean"
-    roles = Roles(
-        target, group, reference, groups, features, derived or [], unit, time, coords, block, log
+    unit, time, block = (name and table.column(name) for name in (unit, time, block))
+    design = Design(
+        target, group, reference, groups, features, derived, unit, time, coords, block, log
     )
-    prepared = prepare(table, roles)
-    verdict = _verdict(prepared, roles, over, linear, seed)
+    prepared = prepare(table, design)
+    verdict = _verdict(prepared, design, over, linear, seed)
     sample, fitted, model = prepared.sample, None, None
     if networks:
         panel = len(sample.units) > len(sample.keys)
@@ -173,10 +177,10 @@ def compare(
     )
 
 
-def _verdict(prepared: Prepared, roles: Roles, over: str, linear: bool, seed: int) -> Verdict:
+def _verdict(prepared: Prepared, design: Design, over: str, linear: bool, seed: int) -> Verdict:
     """Reduce each unit to one row, and estimate the effect."""
     sample, table = prepared.sample, prepared.table
-    encoding = Encoding.fit(table, prepared.covariates)
+    encoding = prepared.encoding.only(prepared.covariates)
     names, values = encoding.names, np.column_stack([sample.targets, encoding.encode(table)])
     if over == "last" and sample.times is not None:
         at_end = sample.times == sample.times.max()
@@ -193,10 +197,10 @@ def _verdict(prepared: Prepared, roles: Roles, over: str, linear: bool, seed: in
             names, values = [*names, "mean time"], np.column_stack([values, sample.times])
         values = sample.unit_means(values)
     coordinates = blocks = None
-    if roles.coords:
-        points = np.column_stack([table.numbers(name) for name in roles.coords])
+    if design.coords is not None:
+        points = np.column_stack([table.numbers(name) for name in design.coords])
         coordinates = sample.unit_means(points)[units]
-    if block := roles.block or prepared.cluster:
+    if block := design.block or prepared.cluster:
         blocks = per_unit(table, block, table.keys(block), sample.units)[units]
     return group_effect(
         values[:, 0],

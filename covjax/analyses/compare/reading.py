@@ -1,6 +1,5 @@
-"""From a user's table to a checked sample: the roles of columns, groups, units and zeros."""
+"""From a user's table to a checked sample: its groups, units and zeros."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,17 +8,15 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.compare.sample import Sample
-from covjax.analyses.roles import holds_places, names_ids, target_values
-from covjax.data import Encoding, Table, choose_features
+from covjax.data import Encoding, Table
 from covjax.data.cells import fold, quote
+from covjax.data.conventions import as_names
+from covjax.data.roles import Roles, find_roles, observations, time_numbers
+from covjax.data.usage import Usage
 from covjax.errors import InputError
-from covjax.statistics.effect import MIN_BLOCKS
-
-_ONSET = re.compile(r"first[ _.-]?day|onset([ _.-]?day)?", re.IGNORECASE)
-_UNIT = re.compile(r"id$|^id|patient|subject|person|participant|unit|district", re.IGNORECASE)
 
 
-class Roles(NamedTuple):
+class Design(NamedTuple):
     """The columns and settings given to `compare`."""
 
     target: str
@@ -27,7 +24,7 @@ class Roles(NamedTuple):
     reference: str | None
     groups: Sequence[str] | None
     features: Sequence[str] | None
-    derived: Sequence[str]
+    derived: Sequence[str] | None
     unit: str | None
     time: str | None
     coords: Sequence[str] | None
@@ -42,7 +39,6 @@ class Prepared:
     Attributes:
         covariates: the features that the effect is adjusted for.
         derived: features that the networks see but the effect does not.
-        unused: why each other column is no feature.
         missing: by column, the rows left out for lack of its value.
         other_groups: the rows left out for being in neither group.
         zeros: the targets that were zero, under a logarithm.
@@ -54,67 +50,64 @@ class Prepared:
     encoding: Encoding
     covariates: list[str]
     derived: list[str]
-    unused: dict[str, str]
+    usage: Usage
     missing: dict[str, int]
     other_groups: int
     zeros: int
     cluster: str | None
 
 
-def prepare(table: Table, roles: Roles) -> Prepared:
-    if roles.time and not roles.unit:
+def prepare(table: Table, design: Design) -> Prepared:
+    target, group, _, _, features, _, unit, time, coords, block, _ = design
+    if time and not unit:
         raise InputError("--time needs --unit, the column that says whose rows belong together.")
-    if roles.coords is not None and (isinstance(roles.coords, str) or len(roles.coords) != 2):
+    if coords is not None and (isinstance(coords, str) or len(coords) != 2):
         raise InputError("--coords takes two columns, as in --coords longitude,latitude.")
-    if table.column(roles.target) == table.column(roles.group):
+    if table.column(target) == table.column(group):
         raise InputError("--target and --group name the same column.")
-    keys = [name for name in (roles.unit, roles.block) if name]
-    values = [name for name in (roles.target, roles.group, roles.time) if name]
-    values += roles.coords or []
-    cluster = None if roles.block or roles.coords else _cluster(table, roles, [*keys, *values])
-    # A unit's repeated rows are no cluster design, and are refused below.
-    named = [*keys, *([cluster] if cluster and not _UNIT.search(cluster) else [])]
-    keys += filter(None, [cluster])
-    derived, _ = choose_features(table, roles.derived, [*keys, *values])
-    features, unused = choose_features(table, roles.features, [*keys, *values])
-    features = list(dict.fromkeys([*features, *derived]))
-    table, missing = table.complete([*values, *features], keys)
-    groups, names = _groups(table, roles)
-    other_groups = int(np.sum(groups < 0))
-    table, groups = table.take(groups >= 0), groups[groups >= 0]
-    if roles.unit and roles.time:
-        table.require_unique(roles.unit, roles.time)
-
-    encoding = Encoding.fit(table, features)
-    sample, table, zeros = _sample(table, roles, encoding, groups, names)
-    if not roles.unit:
-        taken = set(map(table.column, [*named, *values, *features]))
-        others = [name for name in table.columns if name not in taken]
-        _refuse_repeated_units(table, sample, others, placed=bool(roles.coords))
-    derived += [name for name in features if name not in derived and _ONSET.fullmatch(name)]
-    if roles.features is None and roles.time:
-        derived += _running_totals(table, sample, [n for n in features if n not in derived])
-    covariates = [name for name in features if name not in derived]
+    table, missing = observations(table, target, [group, time, *as_names(coords)], [unit, block])
+    compared = _groups(table, design)[0] >= 0
+    derived = [table.column(name) for name in as_names(design.derived)]
+    named = {"group": group, "unit": unit, "time": time, "block": block}
+    roles = find_roles(
+        table.take(compared, "they are in neither group"),
+        target,
+        named | {"coordinate": as_names(coords)},
+        features,
+        also=derived,
+        clusters=None if block or coords else "within groups",
+    )
+    if unit and time:
+        roles.table.require_unique(unit, time)
+    sample, table, zeros = _sample(roles, design)
+    covariates = [name for name in roles.encoding.columns if name not in derived]
+    if features is None and time:
+        _refuse_other_totals(table, sample, target, covariates)
+    missing, other_groups = missing | roles.missing, int(np.sum(~compared))
+    usage = Usage(table, roles.usage.roles | dict.fromkeys(derived, "derived"), roles.usage.reasons)
     return Prepared(
-        sample, table, encoding, covariates, derived, unused, missing, other_groups, zeros, cluster
+        sample,
+        table,
+        roles.encoding,
+        covariates,
+        derived,
+        usage,
+        missing,
+        other_groups,
+        zeros,
+        roles.cluster,
     )
 
 
 def network_inputs(table: Table, encoding: Encoding, time: str | None) -> np.ndarray:
     """The features, followed by the time as a number."""
-    return np.column_stack([encoding.encode(table), *([_times(table, time)] if time else [])])
+    times = [time_numbers(table, time)] if time else []
+    return np.column_stack([encoding.encode(table), *times])
 
 
-def _times(table: Table, name: str) -> np.ndarray:
-    times = table.times(name)
-    if times.dtype.kind == "M":
-        return (times - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-    return times
-
-
-def _groups(table: Table, roles: Roles) -> tuple[np.ndarray, tuple[str, str]]:
+def _groups(table: Table, design: Design) -> tuple[np.ndarray, tuple[str, str]]:
     """Each row's group (0, 1, or -1 for neither) and the two names, the reference first."""
-    column, spellings = table.column(roles.group), table.keys(roles.group)
+    column, spellings = table.column(design.group), table.keys(design.group)
     numeric = table.is_numeric(column)
     if numeric:
         identities = table.numbers(column)
@@ -134,7 +127,11 @@ def _groups(table: Table, roles: Roles) -> tuple[np.ndarray, tuple[str, str]]:
             f"Column {quote(column)} has no group {quote(str(wanted))}, only {listed}."
         )
 
-    chosen = sorted(set(map(find, roles.groups))) if roles.groups else list(range(len(names)))
+    chosen = (
+        sorted(set(map(find, design.groups)))
+        if design.groups is not None
+        else list(range(len(names)))
+    )
     if len(chosen) == 1:
         raise InputError(
             f"There is only one group in column {quote(column)}: {quote(names[chosen[0]])}. "
@@ -145,7 +142,7 @@ def _groups(table: Table, roles: Roles) -> tuple[np.ndarray, tuple[str, str]]:
             f"Column {quote(column)} has {len(names)} groups ({listed}), and a comparison needs "
             "two. Choose them with --groups A,B."
         )
-    if roles.reference is not None and (reference := find(roles.reference)) != chosen[0]:
+    if design.reference is not None and (reference := find(design.reference)) != chosen[0]:
         if reference != chosen[1]:
             raise InputError("--reference must be one of --groups.")
         chosen.reverse()
@@ -153,56 +150,30 @@ def _groups(table: Table, roles: Roles) -> tuple[np.ndarray, tuple[str, str]]:
     return groups, (names[chosen[0]], names[chosen[1]])
 
 
-def _cluster(table: Table, roles: Roles, taken: list[str]) -> str | None:
-    """Labels, such as hospitals, of which each group has several of its own.
-
-    What their units share would pass for an effect of the group.
-    """
-    asked = [roles.features] if isinstance(roles.features, str) else roles.features or []
-    used = set(map(table.column, [*taken, *asked, *roles.derived]))
-    table = table.complete([roles.target, roles.group])[0]
-    groups = _groups(table, roles)[0]
-    table, groups, ranks = table.take(groups >= 0), groups[groups >= 0], {}
-    units = table.levels(roles.unit)[0] if roles.unit else np.arange(len(table))
-    for name in table.columns:
-        named = holds_places(table, name) or names_ids(name)
-        if name in used or not (named or table.kind(name) == "text"):
-            continue
-        known = ~table.missing(name)
-        rows = pd.DataFrame({"label": table.levels(name)[0], "group": groups, "unit": units})[known]
-        pairs, members = rows.drop_duplicates(["label", "group"]), rows["unit"].nunique()
-        nested = pairs["label"].is_unique and len(rows.drop_duplicates()) == members
-        several = np.bincount(pairs["group"], minlength=2).min() >= MIN_BLOCKS / 2
-        if known.mean() > 0.9 and nested and several and len(pairs) <= members / 1.5:
-            ranks[name] = not named, len(pairs), name
-    return min(ranks, key=ranks.__getitem__, default=None)
-
-
-def _sample(
-    table: Table, roles: Roles, encoding: Encoding, groups: np.ndarray, names: tuple[str, str]
-) -> tuple[Sample, Table, int]:
+def _sample(roles: Roles, design: Design) -> tuple[Sample, Table, int]:
     """Sort the rows by their content, so that their order in the file changes nothing."""
-    inputs, targets = (
-        network_inputs(table, encoding, roles.time),
-        target_values(table, roles.target),
-    )
+    table, targets = roles.table, roles.targets
+    inputs = network_inputs(table, roles.encoding, design.time)
+    groups, names = _groups(table, design)
     if np.ptp(targets) == 0:
         raise InputError(
-            f"The target {quote(table.column(roles.target))} is constant ({targets[0]:g} in every "
+            f"The target {quote(table.column(design.target))} is constant ({targets[0]:g} in every "
             "row), so there is no difference to estimate."
         )
-    units, keys = table.levels(roles.unit) if roles.unit else (np.zeros(len(table), int), None)
+    units, keys = table.levels(design.unit) if design.unit else (np.zeros(len(table), int), None)
     order = np.lexsort([groups, targets, *inputs.T, units])
     table, inputs, targets = table.take(order), inputs[order], targets[order]
     units = np.arange(len(table)) if keys is None else units[order]
     keys = table.row_numbers.astype(str) if keys is None else keys
-    times = inputs[:, -1] if roles.time else None
-    zeros = int(np.sum(targets == 0)) if roles.log else 0
-    if roles.log:
-        targets = _logarithms(table, roles.target, targets, times)
-    groups = per_unit(table, roles.group, groups[order], units)
+    times = inputs[:, -1] if design.time else None
+    zeros = int(np.sum(targets == 0)) if design.log else 0
+    if design.log:
+        targets = _logarithms(table, design.target, targets, times)
+    groups = per_unit(table, design.group, groups[order], units)
     counted = np.ones(len(table), bool)
-    sample = Sample(inputs, targets[:, None], units, times, counted, keys, groups, names, roles.log)
+    sample = Sample(
+        inputs, targets[:, None], units, times, counted, keys, groups, names, design.log
+    )
     return sample, table, zeros
 
 
@@ -229,38 +200,21 @@ def _logarithms(
     return np.log(positive.fillna(least.fillna(positive.min()) / 2).to_numpy())
 
 
-def _running_totals(table: Table, sample: Sample, features: list[str]) -> list[str]:
-    """Beside a cumulative target, the other running totals are outcomes too, like deaths."""
+def _refuse_other_totals(table: Table, sample: Sample, target: str, covariates: list[str]) -> None:
+    """Beside cumulative cases, cumulative deaths are more likely an outcome than a covariate."""
     same_unit = np.diff(sample.units) == 0
 
-    def accumulates(values: np.ndarray) -> bool:
+    def accumulates(name: str) -> bool:
+        values = table.readable(name)
         steps = np.diff(values)[same_unit]
-        # Corrections may fall now and then. A clock, which always moves alike, is no total.
+        # Corrections may fall now and then. An age has a long way behind it at the first visit.
         rises = np.sum(steps > 0) > 20 * np.sum(steps < 0)
-        return bool(rises and np.ptp(steps) > 1e-6 * steps.max())
+        from_little = steps.sum() > 2 * values[sample.starts].sum()
+        return bool(rises and from_little and np.std(steps) > 0.25 * np.mean(steps))
 
-    if not accumulates(sample.targets[:, 0]):
-        return []
-    return [n for n in features if table.is_numeric(n) and accumulates(table.numbers(n))]
-
-
-def _refuse_repeated_units(table: Table, sample: Sample, others: list[str], placed: bool) -> None:
-    """Repeated rows that are taken for units would make the interval far too narrow.
-
-    They show as another column within whose values the group never changes, and which is named
-    like a unit, has many labels, or fixes a feature too. Coordinates already account for regions.
-    """
-    columns = pd.DataFrame(np.column_stack([sample.groups, sample.inputs]))
-    graded = columns.nunique() > 2
-    for name in others:
-        codes, levels = table.levels(name)
-        if not 6 <= len(levels) <= len(table) / 1.5:
-            continue
-        fixed = columns.groupby(codes).nunique().max() == 1
-        like_units = _UNIT.search(name) or (len(levels) > 20 and not table.is_numeric(name))
-        if fixed[0] and ((fixed & graded).any() or (like_units and not placed)):
-            raise InputError(
-                f"Rows of {table.name} repeat for each {quote(name)}, so they are not independent. "
-                f"Add --unit {quote(name)}, with --time if they form a series; or --block "
-                f"{quote(name)}, if they are different units of one region."
-            )
+    if accumulates(target) and (totals := [name for name in covariates if accumulates(name)]):
+        raise InputError(
+            f"Like the target, {quote(totals[0])} adds up over time. Holding an outcome equal "
+            f"would hide the effect. Pass --derived {quote(','.join(totals))} if it is one, or "
+            "else name the covariates with --features."
+        )

@@ -15,8 +15,10 @@ from covjax.analyses.forecast.panel import Columns, Panel, read_records, to_pane
 from covjax.analyses.forecast.reading import Reading
 from covjax.analyses.forecast.results import Forecasts
 from covjax.analyses.forecast.rolling import Made, first_origin, periods_needed, roll
+from covjax.analyses.forecast.totals import is_running_total
 from covjax.analyses.forecast.versions import Versions, read_versions
 from covjax.data import TableLike, as_table
+from covjax.data.conventions import as_names
 from covjax.data.dates import option_date
 from covjax.errors import InputError, check_seeds
 from covjax.execution import Runner
@@ -63,10 +65,13 @@ def forecast(
     _check(model, horizon=horizon, every=every)
     check_seeds(seeds)
     table, start = as_table(table), option_date(backtest_from, "--backtest-from")
-    listed = (features,) if isinstance(features, str) else tuple(features or ())
-    columns = Columns(target or "", time, unit, listed)
+    listed = as_names(features)
+    time, unit = (name and ",".join(as_names(name)) for name in (time, unit))
+    columns = Columns(target or "", time, unit, listed, False if cumulative else fill_zeros)
     versions = read_versions(table, columns)
     given = to_panel(read_records(versions.latest() if versions else table, columns), table.name)
+    if cumulative is None:  # this asks if the values leave a doubt
+        is_running_total(given.values[0], target or "", matters=weekly and given.step == 1)
     grid = _grid(given, weekly)
     horizon = horizon or (14 if grid.step == 1 else 4)
     names = list(dict.fromkeys([model, *BASELINES * (start is not None)]))
@@ -85,7 +90,7 @@ def forecast(
 
     today = Reading.at(grid.date(grid.length - 1), given, cumulative, fill_zeros)
     panel = today.apply(given, weekly)
-    history, every = clean(panel, today.totals), every or 7 // panel.step
+    history, every = clean(panel, today.totals), every or max(7 // panel.step, 1)
     as_they_were = versions is not None and len(versions.dates) > 1
     origins = _origins(panel, history, horizon, None if as_they_were else start, every, table.name)
     each = []
@@ -189,7 +194,7 @@ def _origins(
     require_ready(history, name)
     if start is None:
         return [last]
-    begin = -int((panel.start - start).astype(int) // panel.step)
+    begin = _time(panel, start) if start >= panel.start else -1
     if not first <= begin < last:
         raise InputError(
             f"{needs}, and a backtest needs outcomes. Choose --backtest-from between "

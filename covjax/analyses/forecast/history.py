@@ -70,7 +70,7 @@ class History(NamedTuple):
 
 def clean(panel: Panel, totals: Sequence[bool]) -> History:
     """`totals` says of each column whether it is a running total."""
-    week = 7 // panel.step
+    week = max(7 // panel.step, 1)
     columns = [_clean(*column, week) for column in zip(panel.values, totals, strict=True)]
     target, times = columns[0], np.arange(panel.length)[:, None]
     latest = _latest(~np.isnan(target.reported if totals[0] else target.new))

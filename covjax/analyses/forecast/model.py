@@ -48,11 +48,13 @@ class ForecastModel:
         median, and is NaN where a location's history is too short or too old.
         """
         table = as_table(table)
-        columns = Columns(self.target, self.time, self.unit, self.features)
+        columns = Columns(self.target, self.time, self.unit, self.features, self.fill_zeros or None)
         records = read_records(table, columns)
         panel = to_panel(records, table.name)
-        if panel.step > self.step:
-            raise InputError(f"This model forecasts days, but {table.name} is weekly.")
+        if panel.step != self.step and (panel.step, self.step) != (1, 7):
+            raise InputError(
+                f"{table.name} has a value per {panel.period}, unlike the model's data."
+            )
         panel = Reading(self.totals, self.fill_zeros).apply(panel, weekly=self.step == 7)
         history, origin = clean(panel, self.totals), panel.length - 1
         require_ready(history, table.name)

@@ -1,4 +1,4 @@
-"""A long or JHU-wide table as series on one grid of days or weeks."""
+"""Records as series on one grid of days, weeks or months."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,38 +6,31 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from covjax.data import Table
+from covjax.analyses.forecast.records import (  # noqa: F401
+    ONLY_LOCATION,
+    Columns,
+    Records,
+    is_wide,
+    read_records,
+    row_names,
+)
 from covjax.data.cells import quote
+from covjax.data.usage import Usage
 from covjax.errors import InputError
 
-ONLY_LOCATION = "all"
+MONTH = 30
+"""The `step` of a monthly panel, whatever the length of its months."""
+
+_PERIODS = {1: "day", 7: "week", MONTH: "month"}
 _MOST_CELLS = 50_000_000
-
-
-class Columns(NamedTuple):
-    """What to read. A wide table needs no `time`, and `target` then only names its values."""
-
-    target: str
-    time: str | None = None
-    unit: str | None = None
-    features: Sequence[str] = ()
-
-
-class Records(NamedTuple):
-    """One row per location and date. `values` is (rows, 1 + features), the target first."""
-
-    locations: np.ndarray
-    codes: np.ndarray
-    dates: np.ndarray
-    values: np.ndarray
-    counts: dict[str, int]
 
 
 class Panel(NamedTuple):
     """`values` is (1 + features, times, locations), NaN where missing; `step` is in days.
 
     `counts` says how often each rule for faulty data applied, and `absent` at which times and
-    locations a long table has no row, after that location's first.
+    locations a long table has no row, after that location's first. With `yearly`, weeks start
+    again on each 1 January, 52 to a year.
     """
 
     locations: np.ndarray
@@ -46,6 +39,8 @@ class Panel(NamedTuple):
     values: np.ndarray
     counts: dict[str, int]
     absent: np.ndarray | None = None
+    usage: Usage | None = None
+    yearly: bool = False
 
     @property
     def length(self) -> int:
@@ -53,75 +48,22 @@ class Panel(NamedTuple):
 
     @property
     def period(self) -> str:
-        return "day" if self.step == 1 else "week"
+        return _PERIODS[self.step]
 
     def date(self, time: int | np.ndarray) -> np.ndarray:
-        return self.start + np.asarray(time * self.step, "timedelta64[D]")
-
-
-def is_wide(table: Table, time: str | None) -> bool:
-    return not (time and table.has(time)) and len(table.header_dates()) > 1
-
-
-def read_records(table: Table, columns: Columns) -> Records:
-    return (_wide if is_wide(table, columns.time) else _long)(table, columns)
-
-
-def _long(table: Table, columns: Columns) -> Records:
-    target, time, unit, features = columns
-    if not (target and time):
-        raise InputError(f"Name the values in {table.name} with --target, and dates with --time.")
-    keys = [unit] if unit else []
-    named = [table.column(name) for name in (target, time, *keys, *features)]
-    if repeated := [name for name in named if named.count(name) > 1]:
-        raise InputError(f"The column {quote(repeated[0])} is named twice. Give it one role.")
-    placed, _ = table.complete([time], keys)
-    dates = placed.times(time)
-    if dates.dtype.kind != "M":
-        raise placed.error(time, 0, "is not a date. Forecasts need dates, such as 2020-03-01")
-    placed.require_unique(*keys, time)
-    alone = np.zeros(len(placed), int), np.array([ONLY_LOCATION], object)
-    codes, locations = placed.levels(unit) if unit else alone
-    values = np.column_stack([placed.numbers(name) for name in (target, *features)])
-    for name in np.array([target, *features])[np.isnan(values).all(0)]:
-        raise InputError(f"The column {quote(str(name))} of {table.name} has no values.")
-    return Records(locations, codes, dates, values, {"unplaced_rows": len(table) - len(placed)})
-
-
-def _wide(table: Table, columns: Columns) -> Records:
-    if columns.features:
-        raise InputError(
-            f"{table.name} has a column per date, so it holds no features. For --features, "
-            "use a table with a row per location and date."
-        )
-    dates = table.header_dates()
-    labels = [name for name in table.columns if name not in dates]
-    placed = table.complete([], [columns.unit])[0] if columns.unit else table
-    if labels:
-        placed.require_unique(*labels)
-    names = placed.keys(columns.unit) if columns.unit else row_names(placed, labels)
-    if not columns.unit and len(set(names)) < len(names):
-        raise InputError(f"Name the column that tells the rows of {table.name} apart with --unit.")
-    rows = pd.DataFrame({date: placed.numbers(name) for name, date in dates.items()})
-    sums = rows.groupby(names).sum(skipna=False)
-    codes, days = np.indices(sums.shape).reshape(2, -1)
-    return Records(
-        sums.index.to_numpy(object),
-        codes,
-        np.array(list(dates.values()), "datetime64[D]")[days],
-        sums.to_numpy().reshape(-1, 1),
-        {"unplaced_rows": len(table) - len(placed), "summed_rows": len(placed) - len(sums)},
-    )
-
-
-def row_names(table: Table, labels: list[str]) -> np.ndarray:
-    """JHU's own key; or else the text columns, joined; or else the first column."""
-    texts = [name for name in labels if table.kind(name) == "text"] or labels[:1]
-    parts = [
-        table.keys(name) for name in (["Combined_Key"] if table.has("Combined_Key") else texts)
-    ]
-    names = [", ".join(filter(None, (part[i] for part in parts))) for i in range(len(table))]
-    return np.array([name or ONLY_LOCATION for name in names], object)
+        """The dates of these times, which may lie outside the panel."""
+        time = np.asarray(time, int)
+        if self.step == MONTH:
+            month = self.start.astype("datetime64[M]")
+            first, after = ((month + time + i).astype("datetime64[D]") for i in (0, 1))
+            at_end = (self.start + 1).astype("datetime64[M]") > month
+            return after - 1 if at_end else np.minimum(first + (self.start - month), after - 1)
+        if self.yearly:
+            year = self.start.astype("datetime64[Y]")
+            week, weekday = divmod((self.start - year).astype(int), 7)
+            years, weeks = np.divmod(week + time, 52)
+            return (year + years).astype("datetime64[D]") + 7 * weeks + weekday
+        return self.start + time * self.step
 
 
 def to_panel(records: Records, name: str) -> Panel:
@@ -130,22 +72,30 @@ def to_panel(records: Records, name: str) -> Panel:
     reported = ~np.isnan(records.values[:, 0])
     if not reported.any():
         raise InputError(f"{name} has no values to forecast from.")
-    step = _step(records.codes[reported], days[reported], name)
-    on_grid = _on_grid(records, reported, name) if step == 7 else np.ones(len(days), bool)
-    first, last = days[reported & on_grid].min(), days[reported & on_grid].max()
-    shape = records.values.shape[1], (last - first) // step + 1, len(records.locations)
-    start, end = np.array([first, last], "datetime64[D]")
+    step = _step(records.codes[reported], records.dates[reported], name)
+    times, on_grid, yearly = days, np.ones(len(days), bool), False
+    if step == MONTH:
+        times = records.dates.astype("datetime64[M]").astype(int)
+    elif step == 7:
+        times, on_grid, yearly = _weeks(records, reported, name)
+    first, last = times[reported & on_grid].min(), times[reported & on_grid].max()
+    shape = records.values.shape[1], last - first + 1, len(records.locations)
+    start, end = records.dates[reported & on_grid].min(), records.dates[reported].max()
     if np.prod(shape) > _MOST_CELLS:
         raise InputError(
             f"{name} has {shape[2]:,} series from {start} to {end}, which is too much to hold. "
             "Check those two dates, or split the file."
         )
-    values, kept = np.full(shape, np.nan), on_grid & (first <= days) & (days <= last)
-    values[:, (days[kept] - first) // step, records.codes[kept]] = records.values[kept].T
-    listed = np.zeros(shape[1:], bool)
-    listed[(days[kept] - first) // step, records.codes[kept]] = True
+    kept = on_grid & (first <= times) & (times <= last)
+    # A report outranks an empty row of the same month.
+    rows = np.concatenate([np.flatnonzero(kept & ~reported), np.flatnonzero(kept & reported)])
+    values, listed = np.full(shape, np.nan), np.zeros(shape[1:], bool)
+    values[:, times[rows] - first, records.codes[rows]] = records.values[rows].T
+    listed[times[rows] - first, records.codes[rows]] = True
     counts = records.counts | {"incomplete_weeks": int(np.sum(reported & ~on_grid))}
-    return Panel(records.locations, start, step, values, counts, holes(listed))
+    return Panel(
+        records.locations, start, step, values, counts, holes(listed), records.usage, yearly
+    )
 
 
 def holes(listed: np.ndarray) -> np.ndarray:
@@ -153,34 +103,47 @@ def holes(listed: np.ndarray) -> np.ndarray:
     return np.logical_or.accumulate(listed) & ~listed
 
 
-def _step(codes: np.ndarray, days: np.ndarray, name: str) -> int:
-    """1 or 7, from the gaps between each location's reports."""
-    order = np.lexsort((days, codes))
-    gaps = np.diff(days[order])[np.diff(codes[order]) == 0]
+def _step(codes: np.ndarray, dates: np.ndarray, name: str) -> int:
+    """A day, a week or a month, from the gaps between each location's reports."""
+    order = np.lexsort((dates, codes))
+    same = np.diff(codes[order]) == 0
+    gaps = np.diff(dates[order]).astype(int)[same]
     if not gaps.size or np.mean(gaps == 1) >= 0.1:
         return 1
     if np.mean(gaps == 7) >= 0.25:
         return 7
+    months = np.diff(dates[order].astype("datetime64[M]")).astype(int)[same]
+    if months.min() == 1 and np.mean(months == 1) >= 0.25:
+        return MONTH
     raise InputError(
         f"The dates in {name} are typically {np.median(gaps):.0f} days apart. "
-        "Forecasts need a daily or a weekly series."
+        "Forecasts need a daily, weekly or monthly series."
     )
 
 
-def _on_grid(records: Records, reported: np.ndarray, name: str) -> np.ndarray:
-    """Which weekly records fall on the usual weekday. Only a location's last one may not."""
+def _weeks(
+    records: Records, reported: np.ndarray, name: str
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Each record's week, whether it is a whole one, and whether weeks count from 1 January."""
     days = records.dates.astype(int)
     on_grid = days % 7 == np.bincount(days[reported] % 7).argmax()
+    # A location's last week may be dated early, because it is not over.
     latest = np.full(len(records.locations), days.min())
     np.maximum.at(latest, records.codes[reported], days[reported])
-    for row in np.flatnonzero(reported & ~on_grid & (days < latest[records.codes])):
+    astray = reported & ~on_grid & (days < latest[records.codes])
+    years = records.dates.astype("datetime64[Y]")
+    week, weekday = np.divmod((records.dates - years).astype(int), 7)
+    whole = week < 52  # the year's last day or two are no week
+    if not on_grid[reported].all() and np.ptp(weekday[reported & whole]) == 0:
+        return 52 * years.astype(int) + week, whole, True
+    for row in np.flatnonzero(astray):
         usual = pd.Timestamp(records.dates[on_grid][0]).day_name()
         raise InputError(
             f"The weeks in {name} are dated on {usual}s, but "
             f"{quote(records.locations[records.codes[row]])} has {records.dates[row]}. "
             "Date every week by the same weekday."
         )
-    return on_grid
+    return days // 7, on_grid, False
 
 
 def to_weeks(panel: Panel, totals: Sequence[bool]) -> Panel:
@@ -199,7 +162,7 @@ def to_weeks(panel: Panel, totals: Sequence[bool]) -> Panel:
         raise InputError("There is no whole week from Sunday to Saturday. Leave out --weekly.")
     counts = panel.counts | {"incomplete_weeks": int(begun.sum()) * cut}
     start = panel.start + np.timedelta64(6 + -lead % 7, "D")
-    return Panel(panel.locations, start, 7, values, counts)
+    return Panel(panel.locations, start, 7, values, counts, usage=panel.usage)
 
 
 def _closed(missing: np.ndarray) -> np.ndarray:

@@ -46,6 +46,12 @@ class Forecasts:
             value=self.quantiles.ravel(),
         )
 
+    @property
+    def locations_left_out(self) -> list[str]:
+        """The series that have no forecast from the last date."""
+        latest = self.cases[self.cases["reference_date"] == self.cases["reference_date"].max()]
+        return sorted(set(self.panel.locations) - set(latest["location"]))
+
     def backtest(self, *by: str) -> pd.DataFrame:
         """Mean scores for each model, and within it for columns such as "horizon"."""
         groups = self.scores.groupby(["model", *by], sort=False)
@@ -55,6 +61,8 @@ class Forecasts:
         means = self.backtest().set_index("model")
         summary = {
             "data": self.data,
+            "used": self.panel.usage and self.panel.usage.summary(),
+            "locations_left_out": self.locations_left_out,
             "model": self.model.name,
             "period": self.panel.period,
             "cumulative": self.model.totals[0],

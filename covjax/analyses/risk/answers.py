@@ -1,14 +1,13 @@
 """The eleven questions, and people's answers to them as a table holds them."""
 
 import difflib
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from covjax.data import Table, TableLike, as_table, read_table
+from covjax.data import Table, TableLike, as_table
 from covjax.data.cells import fold, quote
 from covjax.errors import InputError
 from covjax.threads import in_threads
@@ -83,14 +82,10 @@ class Answers:
 
 def as_people(source: TableLike) -> Table:
     """`as_table`, but a file's row of nothing but empty answers is a person too."""
-    if isinstance(source, str | os.PathLike):
-        return read_table(source, keep_empty_rows=names_only_answers)
-    return as_table(source)
-
-
-def names_only_answers(header: Sequence[str]) -> bool:
-    """Beside any other column, such as an id, an empty row is a gap and not a person."""
-    return set(map(_plain, header)) <= {""}.union(QUESTIONS, *_OTHER_NAMES.values())
+    table = as_table(source)
+    # Beside any other column, such as an id, an empty row is a gap and not a person.
+    only_answers = set(map(_plain, table.columns)) <= set(QUESTIONS).union(*_OTHER_NAMES.values())
+    return table.with_empty_rows() if only_answers else table
 
 
 def read_answers(table: Table) -> Answers:

@@ -66,7 +66,9 @@ class Scorer(abc.ABC):
 
     def predict(self, table: TableLike) -> pd.DataFrame:
         """`assess` for a table, with the risk named `prediction`."""
-        return self.assess(read_answers(as_people(table))).rename(columns={"risk": "prediction"})
+        people = as_people(table)
+        risks = self.assess(read_answers(people))
+        return people.aligned(risks.rename(columns={"risk": "prediction"}))
 
     def _flags(self, answers: Answers) -> pd.Categorical:
         blind = [name for name in answers.values if name not in (*self.questions, "age")]

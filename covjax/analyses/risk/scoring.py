@@ -12,21 +12,19 @@ from covjax.analyses.risk.answers import (
     QUESTIONS,
     Answers,
     as_people,
-    find_column,
     read_answers,
-    unread_columns,
 )
 from covjax.analyses.risk.coding import read_coding
 from covjax.analyses.risk.models import PaperModel, RiskModel
 from covjax.data import TableLike
+from covjax.data.usage import Usage
+from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
 from covjax.saving import load
 
 SHIPPED = Path(__file__).with_name("israel")
 
 Model = RiskModel | PaperModel
-
-_IDS = ("id", "person_id", "patient_id", "person", "patient")
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,11 @@ class Risks:
     people: pd.DataFrame
     answers: pd.DataFrame
     model: Model
-    notes: list[str]
+    usage: Usage
+
+    @property
+    def notes(self) -> list[str]:
+        return self.usage.notes()
 
     @property
     def notice(self) -> str:
@@ -59,6 +61,7 @@ class Risks:
         answered = self.answers[self.answers["answered"] > 0]
         summary = {
             "data": {"name": self.name, "rows": len(self.people)},
+            "used": self.usage.summary(),
             "model": "trained" if isinstance(self.model, RiskModel) else "paper",
             "answers_used": answered["question"][answered["used"]].tolist(),
             "answers_not_used": answered["question"][~answered["used"]].tolist(),
@@ -95,13 +98,18 @@ def risk(
     ['low', 'high', 'not assessed']
     """
     model, table = open_model(model, coding), as_people(table)
-    answers, identity = read_answers(table), find_column(table, *_IDS)
+    answers = read_answers(table)
+    # An id is only copied beside the results, so its name can change none of them.
+    identity = next((name for name in table.columns if suggests(name, "id")), None)
     people = model.assess(answers)
     if identity:
         people.insert(0, identity, table.texts(identity))
     people.insert(0, "row", table.row_numbers)
-    notes = unread_columns(table, [identity, *answers.columns.values()])
-    return Risks(table.name, people, _tally(answers, model), model, notes)
+    roles = dict.fromkeys(answers.columns.values(), "answer") | (
+        {identity: "id"} if identity else {}
+    )
+    usage = Usage(table, roles, dict.fromkeys(table.columns, "it is none of the questions"))
+    return Risks(table.name, people, _tally(answers, model), model, usage)
 
 
 def open_model(model: str | os.PathLike | Model | None, coding: str | os.PathLike | None) -> Model:

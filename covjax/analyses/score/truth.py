@@ -15,7 +15,7 @@ from covjax.analyses.forecast.panel import (
     read_records,
     row_names,
 )
-from covjax.analyses.forecast.reading import looks_cumulative, omits_zeros, rises_and_falls
+from covjax.analyses.forecast.reading import lacks_zero_rows
 from covjax.analyses.score.submissions import TARGET_COLUMNS, Submissions, bare_target, first_of
 from covjax.data import Table
 from covjax.data.cells import quote
@@ -158,10 +158,20 @@ def _with_zeros(series: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Counts from a list of cases have no row where there was none."""
     grid = series.asfreq("D" if _is_daily(series) else "7D")
     absent = holes(grid.notna().to_numpy())
-    if not omits_zeros(grid.to_numpy(), absent) or looks_cumulative(grid.to_numpy()):
+    if not lacks_zero_rows(grid.to_numpy(), absent) or looks_cumulative(grid.to_numpy()):
         return series, []
     note = f"The truth has small counts but no zero, so {absent.sum():,} absent rows count as zero."
     return series.combine_first(grid.mask(absent, 0)), [note]
+
+
+def rises_and_falls(values: np.ndarray) -> tuple[int, int]:
+    changes = np.diff(pd.DataFrame(values).ffill(), axis=0)
+    return int(np.sum(changes > 0)), int(np.sum(changes < 0))
+
+
+def looks_cumulative(values: np.ndarray, fewest_rises: int = 20) -> bool:
+    rises, falls = rises_and_falls(values)
+    return rises >= fewest_rises and falls <= 0.03 * rises
 
 
 def _is_total(table: Table, series: pd.DataFrame, columns: Columns, made: Submissions) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from covjax.analyses.search.folds import Fold, baseline, split
 from covjax.analyses.search.grids import GridLike
 from covjax.analyses.search.metrics import standard_error
-from covjax.analyses.search.problem import Problem, read_problem
+from covjax.analyses.search.problem import Regression, read_problem
 from covjax.analyses.search.records import Search, SearchModel
 from covjax.analyses.search.validation import Task, predict, search_many
 from covjax.data import TableLike, as_table
@@ -96,7 +96,7 @@ def search(
         rows=_rows(problem, parts, unseen, fitted, held_out),
         model=SearchModel(problem.encoding, best.model, best.filled(), weights[0]),
         missing=problem.missing,
-        rows_left_out=len(table) - len(problem.table),
+        usage=problem.usage,
         notes=problem.notes,
     )
 
@@ -105,17 +105,17 @@ def _scores(errors: np.ndarray) -> dict[str, float]:
     return {"score": float(errors.mean()), "standard_error": float(standard_error(errors))}
 
 
-def _baseline_error(problem: Problem, fold: Fold) -> float:
+def _baseline_error(problem: Regression, fold: Fold) -> float:
     times = problem.units if problem.cv == "forward" else None
     return baseline(fold, problem.metric, times, problem.groups)
 
 
-def _baseline(problem: Problem, parts: Sequence[Fold]) -> dict[str, Any]:
+def _baseline(problem: Regression, parts: Sequence[Fold]) -> dict[str, Any]:
     name = "last value" if problem.cv == "forward" else _CONSTANTS[problem.metric]
     return {"name": name} | _scores(np.array([_baseline_error(problem, fold) for fold in parts]))
 
 
-def _held_out(problem: Problem, final: Fold, predicted: np.ndarray) -> dict[str, Any]:
+def _held_out(problem: Regression, final: Fold, predicted: np.ndarray) -> dict[str, Any]:
     return {
         "rows": len(final.test),
         "score": final.error(problem.metric, predicted),
@@ -124,7 +124,7 @@ def _held_out(problem: Problem, final: Fold, predicted: np.ndarray) -> dict[str,
 
 
 def _rows(
-    problem: Problem,
+    problem: Regression,
     parts: Sequence[Fold],
     unseen: np.ndarray,
     fitted: np.ndarray,

@@ -5,20 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covjax.analyses.roles import holds_places, names_ids, names_individuals, target_values
 from covjax.analyses.search.folds import UNITS
 from covjax.analyses.search.metrics import METRICS
-from covjax.data import Encoding, Table, choose_features
+from covjax.data import Encoding, Table
 from covjax.data.cells import quote
+from covjax.data.roles import find_roles, observations, time_numbers
+from covjax.data.usage import Usage
 from covjax.errors import InputError
 
-# Enough for five folds and a held-out part.
-_FEWEST_IDS = 6
-# Fewer places are a category to learn from.
-_FEWEST_PLACES = 51
 
-
-class Problem(NamedTuple):
+class Regression(NamedTuple):
     """The complete rows, in an order that depends on their values and not on the file's.
 
     Attributes:
@@ -37,6 +33,7 @@ class Problem(NamedTuple):
     cv: str
     metric: str
     missing: dict[str, int]
+    usage: Usage
     notes: list[str]
 
 
@@ -48,51 +45,59 @@ def read_problem(
     group: str | None,
     cv: str | None,
     metric: str | None,
-) -> Problem:
+) -> Regression:
     target, notes = table.column(target), list[str]()
-    found = None if cv or time or group else _repeated_id(table, target, features, notes)
-    named, group = group, group or found
-    cv, time = _scheme(table, cv, time, group, notes)
-    columns = _features(table, target, features, time, group, notes)
-    needed = [target, *columns, *([time] if time and cv == "forward" else [])]
-    table, missing = table.complete(needed, [named] if named and cv != "shuffled" else [])
-    encoding = Encoding.fit(table, columns)
-    inputs, targets = encoding.encode(table), target_values(table, target)
+    settled = bool(cv or time or group)
+    cv, time = _scheme(table, cv, time and table.column(time), group, notes)
+    needed = [time if cv == "forward" else None], [group if cv != "shuffled" else None]
+    table, missing = observations(table, target, *needed)
+    named = {"time": time, "unit": group}
+    roles = find_roles(table, target, named, features, clusters=None if settled else "any")
+    if not roles.encoding.features and time:
+        roles = find_roles(table, target, named, [time])
+    if not roles.encoding.features:
+        reasons = "; ".join(f"{name}: {why}" for name, why in roles.usage.reasons.items())
+        raise InputError(
+            f"{table.name} has no column to use as an input ({reasons or 'it has no other'}). "
+            "Name one with --features."
+        )
+    table, targets, inputs = roles.table, roles.targets, roles.encoding.encode(roles.table)
     if np.ptp(targets) == 0:
         raise InputError(f"{table.name}: {quote(target)} never varies. Choose another --target.")
     metric = _metric(table, target, targets, metric, notes)
-    groups = table.levels(group)[0] if group else None
     order = np.lexsort([targets, *inputs.T])
-    if found and groups is not None:  # a row without an id is a group of its own
-        own = np.where(table.missing(found), len(order) + np.argsort(order), groups)
-        groups = np.unique(own, return_inverse=True)[1]
+    groups = table.levels(group)[0] if group else None
+    if roles.cluster:
+        cv, groups = "group", _clusters(table, roles.cluster, order)
+        notes.append(
+            f"Rows repeat for each {roles.cluster}, so each one's rows stay in one fold. --group "
+            "names another column, and --cv shuffled turns this off."
+        )
     if cv == "forward":
-        units = np.unique(table.times(time) if time else table.rows, return_inverse=True)[1][order]
+        times = time_numbers(table, time) if time else table.rows
+        units = np.unique(times, return_inverse=True)[1][order]
     else:
         units = groups[order] if groups is not None and cv == "group" else np.arange(len(order))
-    arrays = inputs[order], targets[order], units, None if groups is None else groups[order]
-    return Problem(table.take(order), target, encoding, *arrays, cv, metric, missing, notes)
+    return Regression(
+        table=table.take(order),
+        target=target,
+        encoding=roles.encoding,
+        inputs=inputs[order],
+        targets=targets[order],
+        units=units,
+        groups=None if groups is None else groups[order],
+        cv=cv,
+        metric=metric,
+        missing=missing | roles.missing,
+        usage=roles.usage,
+        notes=notes,
+    )
 
 
-def _repeated_id(
-    table: Table, target: str, features: Sequence[str] | None, notes: list[str]
-) -> str | None:
-    """The ids whose rows belong in one fold, or a model could score by recognising them."""
-    asked = [features] if isinstance(features, str) else features or []
-    taken, ranks = {target, *map(table.column, asked)}, {}
-    for name in table.columns:
-        if name not in taken and (names_ids(name) or holds_places(table, name)):
-            known = table.take(~table.missing(name))
-            count = len(known.levels(name)[1])
-            if (_FEWEST_IDS if names_ids(name) else _FEWEST_PLACES) <= count < len(known):
-                ranks[name] = names_individuals(name), count, name
-    found = max(ranks, key=ranks.__getitem__, default=None)
-    if found:
-        notes.append(
-            f"Rows repeat for each {found}, so each one's rows stay in one fold. --group names "
-            "another column, and --cv shuffled turns this off."
-        )
-    return found
+def _clusters(table: Table, column: str, order: np.ndarray) -> np.ndarray:
+    """Each row's cluster. A row without an id is one of its own."""
+    own = np.where(table.missing(column), len(order) + np.argsort(order), table.levels(column)[0])
+    return np.unique(own, return_inverse=True)[1]
 
 
 def _scheme(
@@ -117,28 +122,6 @@ def _scheme(
             "--cv forward."
         )
     return cv, time
-
-
-def _features(
-    table: Table,
-    target: str,
-    requested: Sequence[str] | None,
-    time: str | None,
-    group: str | None,
-    notes: list[str],
-) -> list[str]:
-    roles = [table.column(name) for name in (time, group) if name]
-    if target in roles:
-        raise InputError(f"{quote(target)} is the target, so it cannot be the time or the group.")
-    columns, left_out = choose_features(table, requested, [target, *roles * (requested is None)])
-    notes += [f"{name} is not a feature: {reason}." for name, reason in left_out.items()]
-    if not columns and time:
-        columns = [table.column(time)]
-    if not columns:
-        raise InputError(
-            f"{table.name} has no column to use as an input. Name one with --features."
-        )
-    return sorted(columns, key=str.casefold)  # starting weights must not follow the file's order
 
 
 def _metric(

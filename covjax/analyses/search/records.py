@@ -8,6 +8,7 @@ import pandas as pd
 from covjax.analyses.search.families import Candidate
 from covjax.analyses.search.validation import predict
 from covjax.data import Encoding, TableLike, as_table
+from covjax.data.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,11 @@ class SearchModel:
     weights: dict[str, Any]
 
     def predict(self, table: TableLike) -> pd.DataFrame:
-        inputs = self.encoding.encode(as_table(table))
+        """A `prediction` for each row of the table, NaN where it lacks an input."""
+        table = as_table(table)
+        inputs = self.encoding.encode(table)
         candidate = Candidate(self.family, self.params)
-        return pd.DataFrame({"prediction": predict(candidate, self.weights, inputs)})
+        return table.aligned(pd.DataFrame({"prediction": predict(candidate, self.weights, inputs)}))
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,18 @@ class Search:
     rows: pd.DataFrame
     model: SearchModel
     missing: dict[str, int]
-    rows_left_out: int
+    usage: Usage
     notes: list[str]
+
+    @property
+    def rows_left_out(self) -> int:
+        return self.usage.table.rows_read - len(self.rows)
 
     def summary(self) -> dict[str, Any]:
         status, distinct = self.results["status"], int(self.results["fit"].nunique())
         return {
             "data": {"name": self.name, "rows": len(self.rows), "left_out": self.rows_left_out},
+            "used": self.usage.summary(),
             "target": self.target,
             "features": self.model.encoding.columns,
             "cv": self.cv,

@@ -64,4 +64,6 @@ class ChinaModel:
                 inputs = windows(totals[city], pd.DatetimeIndex(dates[rows]))
                 networks = self.networks[i * seeds : (i + 1) * seeds]
                 predictions[rows] = city_ensemble(networks, self.scaler, i).predict(inputs)
-        return pd.DataFrame({"city": cities, "date": dates, "prediction": predictions})
+        return table.aligned(
+            pd.DataFrame({"city": cities, "date": dates, "prediction": predictions})
+        )

@@ -44,7 +44,7 @@ class GermanyModel:
             inputs = self._from_panel(table)
         keys = {name: table.keys(name) for name in ("district", "date") if table.has(name)}
         predictions = predict_columns(self.ensembles, inputs, self.targets)
-        return pd.concat([pd.DataFrame(keys), predictions], axis=1)
+        return table.aligned(pd.concat([pd.DataFrame(keys), predictions], axis=1))
 
     def _from_panel(self, table: Table) -> np.ndarray:
         start, dated = np.datetime64(self.start), table.complete(["date"], keys=["district"])[0]

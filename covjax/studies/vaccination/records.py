@@ -33,7 +33,7 @@ class VaccinationModel:
                 inputs = _doses(table.take(rows), one)[:, None]
                 candidate = Candidate(one["family"], one["params"])
                 columns[one["goal"]][rows] = predict(candidate, one["weights"], inputs)
-        return pd.DataFrame({"prediction": next(iter(columns.values()))} | columns)
+        return table.aligned(pd.DataFrame({"prediction": next(iter(columns.values()))} | columns))
 
 
 def _doses(table: Table, goal: dict[str, Any]) -> np.ndarray:

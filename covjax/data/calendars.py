@@ -1,0 +1,100 @@
+"""Times as surveillance systems publish them: numbered weeks and months, and instants in UTC."""
+
+import re
+
+import epiweeks
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from covjax.data.cells import Parsed, matching
+from covjax.data.conventions import Conventions
+from covjax.data.vocabulary import suggests
+
+# A year and the number of a week or month, in either order. Two columns are joined by ", ".
+_NUMBER = r"(?:k?w(?:eek)? ?|m)?\d\d?"
+PERIOD = re.compile(
+    rf"(?P<y>(?:19|20)\d\d)(?:(?:[-/_ ]|, )(?P<a>{_NUMBER})|(?P<b>\d\d|(?:k?w|m)\d\d?))(?:\.0)?"
+    rf"|(?P<c>{_NUMBER})(?:[-/ ]|, )(?P<z>(?:19|20)\d\d)"
+)
+_ZONED = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d[\d:.]* ?"
+_UTC, _OFFSET = r"(?:Z|UTC|GMT|\+00(?::?00)?)", r"[-+]\d\d(?::?\d\d)?"
+# Seconds since 1970, or thousandths of them and so on, from 1973 to 2096.
+_EPOCH = r"(?:[1-9]\d{8}|[1-3]\d{9})(?:\d{3}){0,3}(?:\.0+)?"
+_NAT = np.datetime64("NaT", "D")
+
+
+def parse_periods(texts: list[str], given: Conventions, name: str) -> Parsed:
+    """Texts like 2020-03, 202053 or 2020-w29 as dates, and any others as NaT.
+
+    A month stands for its first day, an ISO week for its Monday, and an MMWR week for the
+    Saturday by which the CDC dates it.
+    """
+    found = [PERIOD.fullmatch(text) for text in texts]
+    numbered = np.array([bool(one) for one in found], bool)
+    parts = [(one["y"] or one["z"], one["a"] or one["b"] or one["c"]) for one in found if one]
+    periods = [(int(year), int(re.sub(r"\D", "", number))) for year, number in parts]
+    marked = any("w" in number for _, number in parts)
+    values = np.full(len(texts), _NAT)
+    if given.weeks or marked or any(number > 12 for _, number in periods):
+        values[numbered], settled = _weeks(periods, given.weeks, marked)
+        problem = "is an ISO or an MMWR week, which differ that year. Pass --weeks iso or mmwr"
+        return Parsed(values).with_fault(numbered & (not settled), problem)
+    values[numbered] = [f"{year}-{number:02}-01" if number else "NaT" for year, number in periods]
+    # Weeks 1 to 12 of one year look just like its months.
+    problem = "could be a week or a month. Pass --weeks iso or mmwr, or write months like Mar 2020"
+    return Parsed(values).with_fault(numbered & suggests(name, "week"), problem)
+
+
+def _weeks(
+    periods: list[tuple[int, int]], system: str | None, marked: bool
+) -> tuple[np.ndarray, bool]:
+    """The weeks' dates, and whether their calendar is known or makes no difference."""
+    iso, mmwr = (np.array([_week(*one, s) for one in periods], "M8[D]") for s in ("iso", "cdc"))
+    if system or not periods:
+        return (mmwr if system == "mmwr" else iso), True
+    # The calendars give a 53rd week to different years. The wrong one lacks it or leaves a gap.
+    misfit_iso, misfit_mmwr = (
+        (np.isnat(days).sum(), np.ptp(np.append(days[~np.isnat(days)], days[:1])).astype(int))
+        for days in (iso, mmwr)
+    )
+    if misfit_mmwr < misfit_iso:
+        return mmwr, True
+    same_weeks = not np.any(np.abs(mmwr - iso - np.timedelta64(5, "D")) > np.timedelta64(0, "D"))
+    return iso, marked or same_weeks or bool(misfit_iso < misfit_mmwr)
+
+
+def _week(year: int, number: int, system: str) -> object:
+    try:
+        week = epiweeks.Week(year, number, system)
+    except ValueError:
+        return None
+    return week.startdate() if system == "iso" else week.enddate()
+
+
+def in_zone(parsed: Parsed, texts: pa.Array, given: Conventions, epochs: bool) -> Parsed:
+    """`parsed`, with the instants among the texts on the day that they have in the user's zone."""
+    stamped = matching(texts, _ZONED + (f"(?:{_UTC}|{_OFFSET})" if given.timezone else _UTC))
+    counted = matching(texts, _EPOCH) & epochs
+    if not (chosen := stamped | counted).any():
+        return parsed
+    written = texts.filter(chosen).to_pandas()
+    if counted[chosen].all():
+        counts = written.astype(float)
+        seconds = counts / 1000 ** (np.log10(counts / 1e8) // 3)
+        instants = pd.to_datetime(seconds.round(), unit="s", utc=True)
+    else:
+        written = written.str.replace(" ?(UTC|GMT)", "Z", regex=True)
+        instants = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
+    local = instants.dt.tz_convert(given.timezone or "UTC").dt.tz_localize(None)
+    values = parsed.values.copy()
+    values[chosen] = local.to_numpy("datetime64[D]")
+    # East of Greenwich, midnight falls on the day before in UTC. Summer time makes it two times.
+    hours = ((local - local.dt.normalize()) / pd.Timedelta(hours=1)).unique()
+    midnights = len(hours) <= 2 and all((hours % 0.25 == 0) & (hours >= 11))
+    midnights &= not given.timezone and list(hours) != [12]
+    problem = (
+        "could be a local midnight, written in UTC, and so stand for the next day. Name the zone "
+        "whose days count, as in --timezone Europe/Berlin or --timezone UTC"
+    )
+    return Parsed(values, parsed.faults).with_fault(chosen & midnights, problem)

@@ -1,0 +1,176 @@
+"""What a column's values show about it. Nothing here looks at a name.
+
+All arrays have a value for each row. NaN is missing, and a label is its number in sorted order.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from covjax.data.table import Kind, Table
+
+# A table has many columns, so one test in a thousand may go wrong by chance and no more.
+_CHANCE = 1e-3
+# Fewer different values show no pattern in their spacing or order.
+FEWEST_CODES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """One column. `codes` counts its distinct values from 0 in sorted order, and is -1 for none."""
+
+    name: str
+    kind: Kind
+    codes: np.ndarray
+    levels: np.ndarray
+
+    @classmethod
+    def of(cls, table: Table, name: str) -> "Profile":
+        kind = table.kind(name)
+        if kind in ("number", "empty") and (kind == "empty" or table.is_numeric(name)):
+            return cls(name, kind, *pd.factorize(table.readable(name), sort=True))
+        codes, spellings = table.levels(name)
+        folded, levels = pd.factorize(pd.Series(spellings, dtype=str).str.lower(), sort=True)
+        # Where letter case is all that differs, as in AA and aa, it is what the column says.
+        labels = folded[codes] if len(levels) > 1 else codes
+        known = pd.array(labels, "Int64")
+        known[table.missing(name)] = None
+        codes, levels = pd.factorize(known, sort=True)
+        return cls(name, kind, codes, np.asarray(levels, object))
+
+    def take(self, rows: np.ndarray) -> "Profile":
+        return replace(self, codes=self.codes[rows])
+
+    @property
+    def count(self) -> int:
+        return len(self.levels)
+
+    @property
+    def known(self) -> np.ndarray:
+        return self.codes >= 0
+
+    @property
+    def numeric(self) -> bool:
+        return self.levels.dtype.kind == "f"
+
+    @property
+    def whole(self) -> bool:
+        return self.numeric and not np.any(self.levels % 1)
+
+    @property
+    def values(self) -> np.ndarray:
+        """The numbers, or for labels their codes."""
+        levels = self.levels if self.numeric else np.arange(self.count)
+        return np.append(levels, np.nan)[self.codes]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many rows have each value."""
+        return np.bincount(self.codes[self.known], minlength=self.count)
+
+    @property
+    def years(self) -> bool:
+        return self.whole and self.count > 1 and 1700 <= self.levels[0] <= self.levels[-1] <= 2100
+
+
+def fixes(label: Profile, others: list[Profile]) -> list[Profile]:
+    """The columns that stay the same within each label, as a patient's sex does, beyond chance."""
+    first = np.zeros(label.count + 1, int)
+    first[label.codes[::-1]] = np.arange(len(label.codes))[::-1]
+    rows = np.flatnonzero(label.known & (first[label.codes] != np.arange(len(label.codes))))
+    partners, fixed = first[label.codes[rows]], []
+    for other in others:
+        # A few rows rule most columns out.
+        if other is label or np.sum(other.codes[rows[:50]] != other.codes[partners[:50]]) > 25:
+            continue
+        both = other.known[rows] & other.known[partners]
+        slips = np.sum(both & (other.codes[rows] != other.codes[partners]))
+        alike = np.sum((other.sizes / max(other.known.sum(), 1)) ** 2)
+        beyond_chance = alike ** both.sum() < _CHANCE**2
+        if beyond_chance and slips <= 0.02 * (1 - alike) * both.sum():
+            fixed.append(other)
+    return fixed
+
+
+def differs_between(label: Profile, outcome: np.ndarray) -> bool:
+    """Whether rows with one label are more alike in their outcome than others, by an F test."""
+    codes, ranks = _ranks(label, outcome)
+    sizes = np.bincount(codes)
+    between = np.sum(np.bincount(codes, ranks) ** 2 / np.maximum(sizes, 1))
+    within = max(np.sum(ranks**2) - between, 1e-12)
+    free = np.count_nonzero(sizes) - 1, len(codes) - np.count_nonzero(sizes)
+    return min(free) > 0 and special.fdtrc(*free, between / free[0] * free[1] / within) < _CHANCE
+
+
+def follows(number: Profile, outcome: np.ndarray) -> bool:
+    """Whether the outcome goes with the number's size, as a trend or as any smooth curve.
+
+    Each distinct number counts once, so a patient's many rows are not mistaken for a trend.
+    """
+    codes, ranks = _ranks(number, outcome)
+    means = pd.Series(ranks).groupby(codes).mean().to_numpy()
+    if len(means) < 4 or np.ptp(means) < 1e-9:
+        return False
+    trend = np.corrcoef(means, np.arange(len(means)))[0, 1]
+    smoothness = np.corrcoef(means[1:], means[:-1])[0, 1] if np.ptp(means[1:-1]) else 0
+    strongest = np.arctanh(min(max(abs(trend), smoothness), 0.999999))
+    return bool(special.ndtr(-strongest * np.sqrt(len(means) - 3)) < _CHANCE)
+
+
+def spacing(number: Profile) -> float:
+    """The step between neighbouring values, if most share it as codes do. Else 0."""
+    steps, counts = np.unique(np.diff(number.levels), return_counts=True)
+    # A sample of a numbered list has gaps, but still many neighbours.
+    shared = counts[0] > number.count / 2 or (steps[0] == 1 and counts[0] >= 2 * FEWEST_CODES)
+    return float(steps[0]) if shared else 0.0
+
+
+def never_repeats(number: Profile) -> bool:
+    """Whether next to no value is there twice. Measurements so close together would often be."""
+    return bool(number.known.sum() - number.count <= number.count / 50)
+
+
+def long_codes(number: Profile) -> bool:
+    """Whether all have five digits or more, and equally many, as case numbers do."""
+    least, most = number.levels[0], number.levels[-1]
+    return least >= 10_000 and int(np.log10(least)) == int(np.log10(most))
+
+
+def balanced(label: Profile) -> bool:
+    """Whether the labels have about equally many rows, by design: chance would vary them more."""
+    return label.sizes.var() < label.sizes.mean() / 4
+
+
+def codes_for_missing(values: np.ndarray) -> list[float]:
+    """Values such as -99 or 9999 that lie apart from all the others."""
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    coded = np.isin(np.abs(levels), [9, 77, 88, 99, 888, 999, 9999, 99_999, 999_999])
+    coded |= (levels == -1) & (counts > 2) & (np.sum(levels >= 0) > 4)
+    rest = levels[~coded]
+    if not len(rest):
+        return []
+    reach = 3 * max(np.ptp(rest), 10)
+    apart = (levels < rest[0] - reach) | ((levels > rest[-1] + reach) & (counts > 1))
+    impossible = (levels < 0) & (rest[0] >= 0) & ((counts > 1) | (levels < -9))
+    return levels[coded & (apart | impossible)].tolist()
+
+
+def omits_zeros(values: np.ndarray, gaps: int, at_most: float = np.inf) -> bool:
+    """Whether these are counts whose zeros were left out, which made that many `gaps`.
+
+    Any mixture of Poisson counts has at least ones² / (2 · twos) zeros (Chao 1984). Here several
+    are due, none is written, and there are enough gaps, but `at_most` so many for each.
+    """
+    if not gaps or np.any(values < 1) or np.any(values % 1 > 0):
+        return False
+    due = np.sum(values == 1) ** 2 / (2 * np.sum(values == 2) + 2)
+    return bool(3 <= due <= 3 * gaps and gaps <= at_most * due)
+
+
+def _ranks(label: Profile, outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ranks around zero, so that a wild outcome decides nothing."""
+    rows = label.known & ~np.isnan(outcome)
+    ranks = pd.Series(outcome[rows]).rank().to_numpy()
+    return label.codes[rows], ranks - (len(ranks) + 1) / 2

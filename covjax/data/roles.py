@@ -1,0 +1,245 @@
+"""The roles of a table's columns, for every analysis.
+
+What the user names stands. The values give every other column one reading. Where they leave a
+doubt that matters, a fitting name confirms the reading, and otherwise the command stops and asks.
+So renaming a column can turn an answer into a question, but never into another answer.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from covjax.data import identities
+from covjax.data.cells import quote, spell
+from covjax.data.conventions import as_names
+from covjax.data.encoding import Encoding
+from covjax.data.patterns import Profile, codes_for_missing, differs_between
+from covjax.data.sums import without_sums
+from covjax.data.table import Table
+from covjax.data.usage import Usage
+from covjax.errors import InputError
+from covjax.threads import in_threads
+
+Clusters = Literal["any", "within groups"] | None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """A table that is ready to be analysed.
+
+    Attributes:
+        usage: its complete rows, and what became of each row and column.
+        encoding: the features, in an order that follows their values and not their names.
+        cluster: the column whose rows belong together, if the values showed one.
+        missing: for each feature that has gaps, how many rows lack it.
+    """
+
+    usage: Usage
+    encoding: Encoding
+    targets: np.ndarray
+    cluster: str | None
+    missing: dict[str, int]
+
+    @property
+    def table(self) -> Table:
+        return self.usage.table
+
+
+def observations(
+    table: Table, target: str, columns: Sequence[str | None] = (), keys: Sequence[str | None] = ()
+) -> tuple[Table, dict[str, int]]:
+    """The rows that are no sums and have all these values, and how many rows lack each."""
+    table = without_sums(table, table.column(target), _profiles(table))
+    return table.complete([target, *filter(None, columns)], list(filter(None, keys)))
+
+
+def find_roles(
+    table: Table,
+    target: str,
+    named: Mapping[str, str | Sequence[str] | None],
+    features: Sequence[str] | None,
+    *,
+    also: Sequence[str] = (),
+    clusters: Clusters = None,
+) -> Roles:
+    """Give each column of some `observations` its role.
+
+    Args:
+        named: by role, such as "unit" or "group", the columns that the user named.
+        features: the inputs; by default, every other column that holds measurements or categories.
+        also: inputs to take in any case.
+        clusters: whether to look for ids that repeat, or for labels that lie within the groups.
+    """
+    roles = {table.column(target): "target"}
+    for role, name in named.items():
+        for part in table.parts(name) if name else ():
+            if roles.setdefault(part, role) != role and "target" in (role, roles[part]):
+                raise InputError(f"{quote(part)} is the target, so it cannot be the {role} too.")
+    chosen = list(dict.fromkeys(map(table.column, (*as_names(features), *also))))
+    for name in (name for name in chosen if roles.get(name) in ("target", "group", "candidate")):
+        raise InputError(
+            f"{quote(name)} cannot be a feature, because it is the {roles[name]}. "
+            "Take it out of --features."
+        )
+    targets = target_values(table, target)
+    profiles = {one.name: one for one in _profiles(table)}
+    free = [one for name, one in profiles.items() if name not in (*roles, *chosen)]
+    if (time := named.get("time")) and table.column(time) in profiles:
+        _refuse_weeks_without_year(profiles[table.column(time)], list(profiles.values()))
+    reasons = _unusable(free)
+    group, unit = named.get("group"), named.get("unit")
+    scene = identities.Scene(
+        table,
+        [one for name, one in profiles.items() if roles.get(name) != "target" and one.count > 1],
+        targets,
+        Profile.of(table, table.column(group)) if group else None,
+        table.levels(table.column(unit))[0] if unit else None,
+        chosen if features is not None else None,
+    )
+    free = [one for one in free if one.name not in reasons]
+    ids, cluster = identities.find(scene, free, clusters)
+    reasons |= ids
+    if features is None:
+        reasons |= _too_costly([one for one in free if one.name not in reasons])
+        chosen += [one.name for one in free if one.name not in reasons]
+    table, missing = table.complete(chosen)
+    targets = target_values(table, target)
+    roles = dict.fromkeys(chosen, "feature") | roles | ({cluster: "cluster"} if cluster else {})
+    roles = dict(sorted(roles.items(), key=lambda item: item[1] != "target"))
+    return Roles(
+        Usage(table, roles, reasons), _encoding(table, chosen, targets), targets, cluster, missing
+    )
+
+
+def target_values(table: Table, name: str) -> np.ndarray:
+    """Numbers, or yes and no as 1 and 0."""
+    kind = table.kind(name)
+    answers = kind == "flag" or (kind == "text" and len(table.levels(name)[1]) <= 2)
+    return table.flags(name) if answers else measurements(table, name)
+
+
+def time_numbers(table: Table, name: str) -> np.ndarray:
+    """The times as numbers: dates count in days since 1970."""
+    times = table.times(name)
+    if times.dtype.kind == "M":
+        return (times - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+    return times
+
+
+def _refuse_weeks_without_year(time: Profile, others: list[Profile]) -> None:
+    """Week numbers alone would put this January before last December."""
+    if time.whole and time.levels[0] == 1 and time.levels[-1] in (12, 52, 53):
+        for year in (one for one in others if one.years and np.ptp(one.levels) == one.count - 1):
+            both = quote(f"{year.name},{time.name}")
+            raise InputError(
+                f"{quote(time.name)} seems to start again in each {quote(year.name)}. Pass "
+                f"--time {both}, or if it does not, --ignore {quote(year.name)}."
+            )
+
+
+def measurements(table: Table, name: str) -> np.ndarray:
+    """The column's numbers, unless some look like a code for a missing value."""
+    values = table.numbers(name)
+    refuse_codes(table, [name], values[:, None])
+    return values
+
+
+def refuse_codes(table: Table, names: Sequence[str], values: np.ndarray) -> None:
+    """Ask about values such as -99 in these columns, which together hold one quantity."""
+    real = pd.to_numeric(table.conventions.real, errors="coerce")
+    if codes := [code for code in codes_for_missing(values) if code not in real]:
+        row, column = np.argwhere(values == codes[0])[0]
+        listed = ",".join(map(spell, codes))
+        problem = (
+            f"lies apart from the other values, like a code for a missing one. Pass "
+            f"--missing={listed} if it is one, or --real={listed} if it was measured"
+        )
+        raise table.error(names[column], row, problem)
+
+
+def _profiles(table: Table, names: Sequence[str] | None = None) -> list[Profile]:
+    names = table.columns if names is None else names
+    return in_threads(lambda name: Profile.of(table, name), names)
+
+
+def _unusable(columns: list[Profile]) -> dict[str, str]:
+    """The columns that can be neither a feature nor an id, with the reason."""
+
+    def reason(column: Profile) -> str:
+        gaps, rows = np.sum(~column.known), len(column.codes)
+        if gaps > rows / 2:
+            return (
+                "it is empty" if gaps == rows else f"it has no value in {gaps:,} of {rows:,} rows"
+            )
+        if column.count < 2:
+            return "it is constant"
+        if column.name.startswith("Unnamed: "):
+            return "it has no name"
+        return "it holds dates" if column.kind == "date" or _compact_dates(column) else ""
+
+    return {column.name: why for column in columns if (why := reason(column))}
+
+
+def _compact_dates(column: Profile) -> bool:
+    """Whether all numbers are dates like 20200301."""
+    if not (column.whole and 1.9e7 < column.levels[0] < column.levels[-1] < 2.1e7):
+        return False
+    texts = column.levels.astype(int).astype(str)
+    return bool(pd.to_datetime(texts, format="%Y%m%d", errors="coerce").notna().all())
+
+
+def _too_costly(columns: list[Profile]) -> dict[str, str]:
+    """The emptiest columns, as many as must go for a tenth of the rows to be complete.
+
+    Losing rows costs precision, but losing a confounder gives a wrong answer, so rows go first.
+    """
+    reasons, lost = {}, np.zeros(1, bool)
+    for column in sorted(columns, key=lambda one: (-one.known.sum(), _shape(one))):
+        if (lost | ~column.known).mean() > 0.9:
+            gaps = np.sum(~column.known)
+            reasons[column.name] = f"with its {gaps:,} gaps, nearly all rows would be incomplete"
+        else:
+            lost = lost | ~column.known
+    return reasons
+
+
+def _encoding(table: Table, names: list[str], targets: np.ndarray) -> Encoding:
+    """Starting weights and folds follow the features' order, so that must follow their values."""
+    columns = _profiles(table, names)
+    columns.sort(key=lambda one: (*_shape(one), _moment(one.values, targets)))
+    for one in columns:
+        if one.kind == "number":
+            measurements(table, one.name)
+    exact = [one.name for one in columns if one.kind == "text" and _case_tells(table, one, targets)]
+    return Encoding.fit(table, [one.name for one in columns], exact)
+
+
+def _case_tells(table: Table, column: Profile, targets: np.ndarray) -> bool:
+    """Whether spellings such as AA and aa differ in their outcome, and so are not one category."""
+    codes, spellings = table.levels(column.name)
+    folded = pd.factorize(pd.Series(spellings, dtype=str).str.lower())[0]
+    if folded.max() == 0 or table.column(column.name) in map(
+        table.column, table.conventions.categories
+    ):
+        return True
+    for label in np.flatnonzero(np.bincount(folded) > 1):
+        own = np.where(folded[codes] == label, codes, -1)
+        if differs_between(Profile(column.name, "text", own, spellings), targets):
+            return True
+    return False
+
+
+def _shape(column: Profile) -> tuple[int, float]:
+    """Figures that tell columns apart, whatever their units and the order of their rows."""
+    values = column.values[column.known]
+    return column.count, _moment(values, (values - values.mean()) ** 2) if len(values) else 0.0
+
+
+def _moment(first: np.ndarray, second: np.ndarray) -> float:
+    """Their correlation, rounded so that the order of a sum cannot change it."""
+    if np.ptp(first) == 0 or np.ptp(second) <= 1e-9 * np.abs(second).max():
+        return 0.0
+    return round(float(np.corrcoef(first, second)[0, 1]), 7)

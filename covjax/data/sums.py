@@ -1,0 +1,181 @@
+"""Rows that sum up others. They are known by their arithmetic, and a label only confirms it."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from covjax.data.patterns import Profile
+from covjax.data.table import Table
+from covjax.data.vocabulary import suggests
+
+# A sum counts as proved if chance would give it less than once in 2¹² tables.
+_PROOF = 12
+# Suppressed or rounded parts leave this much of a labelled total unexplained.
+_SLACK = 0.05
+_SAMPLED_GROUPS = 30
+_MOST_KEYS = 6
+
+
+def without_sums(table: Table, target: str, columns: list[Profile]) -> Table:
+    """The table without its totals and subtotals, however they are labelled."""
+    if table.conventions.keep_sums:
+        return table
+    amounts = [one for one in columns if one.numeric and one.count > 1 and one.levels[0] >= 0]
+    values = np.nan_to_num(np.array([one.values for one in amounts]).reshape(-1, len(table)).T)
+    labelled, label_column = labelled_as_sums(table, [c.name for c in columns if c.kind == "text"])
+    sums = _find_sums(values, [one for one in columns if one.name != target], labelled)
+    outcome, doubtful = table.readable(target), labelled & ~sums
+    if doubtful.any() and not doubtful.all():
+        larger = np.nansum(outcome[doubtful]) / doubtful.sum() > 1.5 * np.nanmean(
+            outcome[~labelled]
+        )
+        if (larger and np.nanmin(outcome) >= 0) or (doubtful[-1] and labelled.sum() == 1):
+            problem = (
+                "looks like a total, but the other rows do not add up to it. Delete such rows, or "
+                "pass --keep-sums if they are observations"
+            )
+            raise table.error(label_column, np.argmax(doubtful), problem)
+    return table.take(~sums, "they sum up other rows (--keep-sums keeps them)")
+
+
+def addable_rows(
+    table: Table, values: np.ndarray, units: np.ndarray, labels: list[str]
+) -> np.ndarray:
+    """Which rows of a wide table add up to their units, so that nothing counts twice.
+
+    A unit's own total stands for it, since it also holds what was suppressed in its parts.
+
+    Args:
+        values: (rows, dates).
+        labels: the columns that describe a row.
+    """
+    added = np.ones(len(table), bool)
+    members = [rows for rows in pd.Series(units).groupby(units).indices.values() if len(rows) > 1]
+    if table.conventions.keep_sums or not members:
+        return added
+    keys, values = [Profile.of(table, name) for name in labels], np.nan_to_num(values)
+    labelled = labelled_as_sums(table, [one.name for one in keys if one.kind == "text"])[0]
+    for rows in members:
+        top = rows[np.lexsort([labelled[rows], values[rows].sum(axis=1)])[-1]]
+        own, parts = values[top], values[rows[rows != top]]
+        # Parts by age and parts by sex each add up to the total.
+        times = max(round(parts.sum() / own.sum()), 1) if own.sum() > 0 else 1
+        misfit = (parts.sum(axis=0)[own > 0] / (times * own[own > 0])) - 1
+        largest = len(misfit) > 2 and np.all(parts <= own)
+        exact = largest and np.mean(np.abs(misfit) < 1e-9) > 0.5
+        near = largest and abs(np.median(misfit)) < _SLACK * (5 if labelled[top] else 2)
+        if exact or (near and labelled[top]):
+            added[rows] = rows == top
+        elif labelled[top] or (near and times == 1 and len(parts) > 1):
+            problem = (
+                "looks like the total of its unit's other rows, but they do not add up to it. "
+                "Delete it or them, or pass --keep-sums to add them all"
+            )
+            raise table.error(table.column(labels), top, problem)
+        else:
+            own_keys = [one.take(rows) for one in keys]
+            added[rows] = ~_find_sums(values[rows, -_SAMPLED_GROUPS:], own_keys, labelled[rows])
+    return added
+
+
+def labelled_as_sums(table: Table, labels: list[str]) -> tuple[np.ndarray, str]:
+    """The rows that have a label such as Total, and a column with such a label."""
+    labelled, column = np.zeros(len(table), bool), ""
+    for name in labels:
+        codes, levels = table.levels(name)
+        hinted = pd.Series(levels, dtype=str).str.contains("total|sum|gesamt|ergebnis", case=False)
+        if said := [i for i in np.flatnonzero(hinted) if suggests(levels[i], "sum")]:
+            labelled, column = labelled | np.isin(codes, said), name
+    return labelled, column
+
+
+def _find_sums(values: np.ndarray, keys: list[Profile], labelled: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(values), bool)
+    # Subtotals go first. Only then is the grand total the sum of what is left.
+    while values.size:
+        rows = np.flatnonzero(~sums)
+        parts, marked, found = values[rows], labelled[rows], np.zeros(len(rows), bool)
+        for groups in _groupings([one.take(rows) for one in keys], parts):
+            found |= _proved(parts, groups, marked)
+        if not found.any():
+            break
+        sums[rows[found]] = True
+    return sums
+
+
+def _groupings(keys: list[Profile], values: np.ndarray) -> Iterator[np.ndarray]:
+    """Ways to put rows into groups, of which each might have one row that sums up the others."""
+    yield np.zeros(len(values), int)
+    keys = [one for one in keys if 1 < one.count <= len(values) / 3]
+    yield from (one.codes + 1 for one in keys if one.whole or not one.numeric)
+    strata = [one for one in keys if one.years or not one.numeric]
+    for size in (2, 3) if len(strata) <= _MOST_KEYS else ():
+        for chosen in itertools.combinations(strata, size):
+            shape = [one.count + 1 for one in chosen]
+            yield pd.factorize(np.ravel_multi_index([one.codes + 1 for one in chosen], shape))[0]
+    for column, direction in itertools.product(values.T, (1, -1)):
+        if (runs := _runs(column[::direction])) is not None:
+            yield runs[::direction]
+
+
+def _runs(values: np.ndarray) -> np.ndarray | None:
+    """Each row's run, if the rows come in runs that each end in their own sum."""
+    through = np.cumsum(values).round(6)
+    # A run's sum doubles what has been added since the run began.
+    began = (through - 2 * values).round(6)
+    possible = np.flatnonzero((values > 0) & (values > np.roll(values, 1)))
+    if not np.any(began[possible] == 0):
+        return None
+    end_of = dict(zip(began[possible[::-1]], possible[::-1], strict=True))
+    ends = [end_of[0]]
+    while through[ends[-1]] in end_of:
+        ends.append(end_of[through[ends[-1]]])
+    covered = ends[-1] >= len(values) - 2  # a grand total may follow
+    return np.searchsorted(ends, np.arange(len(values))) if covered else None
+
+
+def _proved(values: np.ndarray, groups: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """The rows that are their group's sum, in so many columns or groups that it is no chance."""
+    found, count = np.zeros(len(values), bool), groups.max() + 1
+    if count > 2 * _SAMPLED_GROUPS and not labelled.any():
+        sample = np.flatnonzero(groups % (count // _SAMPLED_GROUPS) == 0)
+        if np.count_nonzero(_evidence(values[sample], groups[sample], labelled[sample])[0]) < 5:
+            return found
+    # Sums are half of everything, so a column whose largest value is small has none.
+    possible = 4 * count * values.max(axis=0) >= values.sum(axis=0)
+    if not possible.any():
+        return found
+    bits, eligible = _evidence(values[:, possible], groups, labelled)
+    best = pd.Series(bits).groupby(groups).idxmax().to_numpy()
+    best = best[bits[best] > 0]
+    # A design such as the doses 10, 20 and 30 repeats one sum in every group. It counts once.
+    regular = 2 * len(best) > eligible and np.unique(bits[best]).sum() >= _PROOF
+    found[best] = regular | (bits[best] >= _PROOF + np.log2(count))
+    return found
+
+
+def _evidence(
+    values: np.ndarray, groups: np.ndarray, labelled: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Bits of evidence that each row is its group's sum, and how many groups could have one."""
+    codes = pd.factorize(groups)[0]
+    totals = pd.DataFrame(values).groupby(codes).sum().to_numpy()
+    parts = pd.DataFrame(values > 0).groupby(codes).sum().to_numpy() - 1
+    misfit = np.abs(totals[codes] - 2 * values)
+    hits = (parts[codes] >= 2) & (values > 0)
+    hits &= misfit <= values * np.where(labelled, _SLACK, 1e-9)[:, None]
+    bits, rows = np.zeros(len(values)), np.flatnonzero(hits.any(axis=1))
+    if rows.size:
+        largest = pd.DataFrame(np.where(hits, 0, values)).groupby(codes).max().to_numpy()
+        sums, hits, own = values[rows], hits[rows], codes[rows]
+        # An exact hit is the less likely, the larger the sum and the more it exceeds every part.
+        steps = np.where(sums % 1 == 0, sums, 100 * sums)
+        excess = np.maximum(sums / np.maximum(largest[own], 1e-300) - 1, 1)
+        each = 1 + np.log2(np.maximum(steps, 1)) / 2 + 3 * np.log2(np.where(hits, excess, 1))
+        # With many columns, some row is bound to fit in a few of them.
+        choices = np.log2(special.comb(np.minimum((parts[own] >= 2).sum(1), 1000), hits.sum(1)) + 1)
+        bits[rows] = np.maximum((each * hits).sum(1) - choices + 1, 0) + 2 * _PROOF * labelled[rows]
+    return bits, int(np.sum((parts >= 2).any(axis=1)))
