@@ -86,11 +86,3 @@ def cells(table: pd.DataFrame) -> tuple[list[tuple[str, bool]], list[list[str]]]
 
     columns = [(str(name), dtype.kind in "iuf") for name, dtype in table.dtypes.items()]
     return columns, [list(map(text, row)) for row in table.itertuples(index=False)]
-
-
-def left_out(missing: Mapping[str, int], rows: int) -> list[str]:
-    """A note on the `rows` that `Table.complete` dropped, if there were any."""
-    if not rows:
-        return []
-    columns = ", ".join(f"{name} in {count:,}" for name, count in missing.items())
-    return [f"Rows left out for missing values: {rows:,} ({columns})."]

@@ -69,6 +69,7 @@ def test_a_diverged_seed_harms_neither_the_errors_nor_the_model(monkeypatch):
     monkeypatch.setattr(study, "_default", lambda *_: None)
     found = covjax.train("china", data=cities(), seeds=2, epochs=2)
     assert found.diverged == 1
+    assert found.summary()["used"]["rows_used"] == len(cities())
     assert found.errors()["mae"].notna().all()
     healthy = found.predictions.query("model == 'CNN' and inputs == 6").dropna()
     expected = healthy.groupby(["city", "date"])["prediction"].mean()

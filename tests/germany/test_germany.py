@@ -96,3 +96,19 @@ def test_a_users_own_panel_keeps_its_keys_and_its_window():
     np.testing.assert_allclose(shorter.dropna(), whole.dropna(), atol=1e-5)
     with pytest.raises(covjax.InputError, match="rows from 2020-03-03"):
         study.model.predict(panel[panel["date"] >= "2020-03-04"])
+
+
+def test_totals_beside_the_districts_change_nothing_and_are_named():
+    panel = SOURCES["bundled"].load().query("date >= '2020-05-06'").assign(remark="none")
+    sums = panel.groupby(["region", "date"], as_index=False).agg(
+        dict.fromkeys(["cases", "population", "area"], "sum")
+        | dict.fromkeys(["income", "share_65_plus", "longitude", "latitude"], "mean")
+    )
+    sums = sums.query("region != 'Berlin'").assign(district=sums["region"], state="00")
+    clean, summed = (
+        covjax.train("germany", data=table, strategy="correlations").summary()
+        for table in (panel, pd.concat([panel, sums], ignore_index=True))
+    )
+    assert summed["effect"] == clean["effect"]
+    assert [rows["count"] for rows in summed["used"]["rows_left_out"]] == [20]
+    assert list(clean["used"]["columns_left_out"]) == ["remark"]

@@ -196,3 +196,10 @@ def test_the_shipped_weights_match_a_fresh_training(israel):
     )
     np.testing.assert_allclose(risks, new_risks, atol=5e-3)
     np.testing.assert_allclose(shares, new_shares, rtol=1e-5)
+
+
+def test_rows_and_columns_that_are_not_used_are_named(tests):
+    table = tests[:50].assign(crp=1.5)
+    table.loc[[3, 4], "outcome"] = np.nan
+    used = read_records(as_table(table), seed=0)[1].summary()
+    assert (used["rows_used"], list(used["columns_left_out"])) == (48, ["crp"])

@@ -130,3 +130,14 @@ def test_the_papers_correlations_are_reproduced(mirror):
     assert list(goals["lag"]) == [0] * 24
     off = goals[(goals["r"] - goals["paper_r"]).abs() > 0.002]
     assert list(off["country"] + " " + off["goal"]) == ["United Kingdom VD", "United Kingdom FVD"]
+
+
+def test_the_summary_names_what_was_not_used_and_a_code_is_asked_about():
+    table = pd.concat([owid(), owid().assign(location="Utopia")], ignore_index=True)
+    options = {"countries": "erewhon", "goals": "VC", "start": "2021-01-11", "grid": LINE}
+    used = covjax.train("vaccination", data=table, **options).summary()["used"]
+    assert [rows["count"] for rows in used["rows_left_out"]] == [400, 10]
+    assert (used["rows_used"], list(used["columns_left_out"])) == (390, ["total_deaths"])
+    table.loc[[50, 90], "people_vaccinated"] = -99
+    with pytest.raises(InputError, match="--missing=-99"):
+        covjax.train("vaccination", data=table, **options)

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -116,13 +116,6 @@ def find_column(table: Table, *names: str) -> str | None:
         if found:
             return found[0]
     return None
-
-
-def unread_columns(table: Table, read: Collection[str | None]) -> list[str]:
-    """A note on the table's other columns, if it has any."""
-    others = [quote(column) for column in table.columns if column not in read]
-    listed = ", ".join(others[:12]) + ", …" * (len(others) > 12)
-    return [f"Columns that were not read: {listed}."] if others else []
 
 
 def _plain(column: str) -> str:

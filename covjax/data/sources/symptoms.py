@@ -29,12 +29,13 @@ _CHOICES = {
     "female": ("gender", "female", ["male"]),
     "outcome": ("corona_result", "positive", ["negative"]),
 }
+# The Ministry's column behind each tidy one.
+PUBLISHED_NAMES = {"date": "test_date", **_FLAGS} | {name: c[0] for name, c in _CHOICES.items()}
 
 
 def has_published_layout(table: Table) -> bool:
     """Whether these are the Ministry's columns, which `tidy` takes."""
-    choices = (column for column, _, _ in _CHOICES.values())
-    return all(map(table.has, ["test_date", *_FLAGS.values(), *choices]))
+    return all(map(table.has, PUBLISHED_NAMES.values()))
 
 
 def tidy(table: Table) -> pd.DataFrame:

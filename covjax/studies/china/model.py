@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.ensemble import Ensemble
-from covjax.analyses.forecast.panel import Columns, read_records
+from covjax.analyses.forecast.records import Columns, read_records
 from covjax.data import Table, TableLike, as_table
 from covjax.errors import InputError
 from covjax.scaling import Scaler
@@ -18,7 +18,7 @@ WINDOW = 5
 
 def daily_totals(table: Table) -> dict[str, pd.DataFrame]:
     """Each city's running totals by date."""
-    records = read_records(table, Columns(COUNTS[0], "date", "city", COUNTS[1:]))
+    records = read_records(table, Columns(COUNTS[0], "date", "city", COUNTS[1:], fill_zeros=False))
     totals = pd.DataFrame(records.values, pd.DatetimeIndex(records.dates), COUNTS)
     return {
         records.locations[code]: own.sort_index() for code, own in totals.groupby(records.codes)

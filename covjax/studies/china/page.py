@@ -28,7 +28,7 @@ _DRAWN = 12
 
 def report(study: ChinaStudy) -> Report:
     errors, by_city = study.errors(), study.errors("city")
-    source, notes = study.source, [_CHOICES]
+    source, notes = study.source, [_CHOICES, *study.usage.notes()]
     if study.diverged:
         notes.append(f"Networks that diverged, whose seeds are left out: {study.diverged}.")
     tables = [

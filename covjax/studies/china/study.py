@@ -20,6 +20,7 @@ from covjax.data import Table, TableLike
 from covjax.data.cells import fold
 from covjax.data.sources import Source, open_data
 from covjax.data.sources.china import CHINA
+from covjax.data.usage import Usage
 from covjax.errors import InputError, check_seeds
 from covjax.execution import Runner
 from covjax.execution.many import fit_recipes
@@ -54,7 +55,7 @@ class ChinaStudy:
     totals: dict[str, pd.DataFrame]
     model: ChinaModel
     source: Source | None
-    data: dict[str, Any]
+    usage: Usage
 
     @property
     def diverged(self) -> int:
@@ -76,8 +77,10 @@ class ChinaStudy:
 
     def summary(self) -> dict[str, Any]:
         errors = self.errors()
+        rows = sum(len(own) - 1 for own in self.totals.values())  # the first day has no rise
         return {
-            "data": self.data,
+            "data": {"name": self.usage.table.name, "rows": rows},
+            "used": self.usage.summary(),
             "cities": list(self.totals),
             "diverged": self.diverged,
             "best": errors.loc[errors["mae"].idxmin()].to_dict(),
@@ -107,8 +110,16 @@ def run(
     rows = pd.concat([*networks, *_baselines(totals), _default(totals, seed, runner)])
     observed = pd.concat(totals, names=["city", "date"])["confirmed"].rename("observed")
     predictions = rows.join(observed, on=["city", "date"]).reset_index(drop=True)
-    about = {"name": table.name, "rows": len(observed) - len(totals)}
-    return ChinaStudy(predictions, totals, model, source, about)
+    return ChinaStudy(predictions, totals, model, source, _usage(table, totals))
+
+
+def _usage(table: Table, totals: dict[str, pd.DataFrame]) -> Usage:
+    days, (used, _) = next(iter(totals.values())).index, table.complete(["date"], ["city"])
+    used = used.take(np.isin(used.keys("city"), list(totals)), "they are of other cities")
+    used = used.take(np.isin(used.dates("date"), days), "they lie outside the paper's days")
+    roles = {"confirmed": "target", "city": "unit", "date": "time"}
+    roles |= dict.fromkeys(COUNTS[1:], "feature")
+    return Usage(used, {table.column(name): role for name, role in roles.items()})
 
 
 def _chosen(

@@ -10,7 +10,7 @@ from covjax.analyses.compare.scores import HELD_OUT, TRAINED
 from covjax.analyses.ensemble import mean_of_healthy
 from covjax.data.sources import SOURCES, file_hashes
 from covjax.reports import Figure, Report, Section, branches, compare, networks
-from covjax.reports.report import left_out, number
+from covjax.reports.report import number
 from covjax.studies.germany import figures
 from covjax.studies.germany.samples import RATE
 from covjax.studies.germany.strategies import STRATEGIES
@@ -211,7 +211,7 @@ def _wave_section(study: GermanStudy, waves: pd.DataFrame) -> Section:
 
 def _notes(study: GermanStudy) -> list[str]:
     panel, prepared = study.panel, study.comparison.prepared
-    notes = left_out(panel.missing, max(panel.missing.values(), default=0))
+    notes = panel.usage().notes()
     if absent := len(panel.keys) - panel.big_cities.sum() - len(prepared.table):
         notes.append(
             "Districts left out of the verdict, for lack of a region or of a complete row on the "

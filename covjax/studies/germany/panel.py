@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 from covjax.analyses.compare.reading import per_unit
 from covjax.data import Table
 from covjax.data.cells import fold
+from covjax.data.roles import measurements
 from covjax.data.sources import load_outlines
+from covjax.data.usage import Usage
 from covjax.errors import InputError
 from covjax.studies.germany.strategies import AGE_SHARES, AGES, POPULATIONS, VACCINE_AGES
 
@@ -37,7 +39,6 @@ class DistrictPanel:
     Attributes:
         districts: each row's place in `keys`.
         days: each row's days since `start`; rows before it are negative.
-        missing: by column, the rows that were left out for lack of it.
         german: whether the keys are those of German districts.
     """
 
@@ -46,7 +47,6 @@ class DistrictPanel:
     keys: np.ndarray
     days: np.ndarray
     start: np.datetime64
-    missing: dict[str, int]
     german: bool
     _known: dict[str, np.ndarray] = field(default_factory=dict, init=False)
 
@@ -55,7 +55,7 @@ class DistrictPanel:
         cls, table: Table, start: np.datetime64 | None = None, end: np.datetime64 | None = None
     ) -> "DistrictPanel":
         """The rows up to `end`. Counts begin at `start`: what came before is subtracted."""
-        table, missing = table.complete(["date"], keys=["district"])
+        table, _ = table.complete(["date"], keys=["district"])
         table.require_unique("district", "date")
         dates = table.dates("date")
         first, last = dates.min(), dates.max()
@@ -65,7 +65,7 @@ class DistrictPanel:
                 f"{table.name} runs from {first} to {last}, so it has no window from {start} to "
                 f"{end}. Choose --from and --to within it."
             )
-        table, dates = table.take(dates <= end), dates[dates <= end]
+        table, dates = table.take(dates <= end, f"they are after {end}"), dates[dates <= end]
         districts, keys = table.levels("district")
         if len(keys) * (end - min(first, start)).astype(int) > _MOST_CELLS:
             raise InputError(f"{table.name} spans {first} to {end}. Is a date mistyped?")
@@ -75,7 +75,7 @@ class DistrictPanel:
         keys, ranks = np.unique(keys, return_inverse=True)
         order = np.lexsort([dates, ranks[districts]])
         days = (dates[order] - start).astype(int)
-        return cls(table.take(order), ranks[districts][order], keys, days, start, missing, german)
+        return cls(table.take(order), ranks[districts][order], keys, days, start, german)
 
     def __getitem__(self, name: str) -> np.ndarray:
         """A float64 value for each row, NaN where it is unknown."""
@@ -87,6 +87,14 @@ class DistrictPanel:
     def big_cities(self) -> np.ndarray:
         """Which districts are Berlin, Hamburg and Munich."""
         return np.isin(self.keys, ["11000", "02000", "09162"]) & self.german
+
+    def usage(self) -> Usage:
+        """The rows, and the columns that have been read so far."""
+        roles = {"district": "unit", "date": "time", "region": "group", "state": "block"}
+        roles |= {"name": "label"} | dict.fromkeys(self._known, "measurement")
+        table = self.table
+        named = {table.column(name): role for name, role in roles.items() if table.has(name)}
+        return Usage(table, named, dict.fromkeys(table.columns, "this strategy does not use it"))
 
     def date(self, days: ArrayLike) -> np.ndarray:
         return self.start + np.asarray(days, "timedelta64[D]")
@@ -139,7 +147,7 @@ class DistrictPanel:
     def _column(self, name: str, positive: bool) -> np.ndarray:
         if not self.table.has(name):
             raise MissingColumn(self.table, name)
-        values = self.table.numbers(name)
+        values = measurements(self.table, name)
         if positive and (values <= 0).any():
             raise self.table.error(name, np.argmax(values <= 0), "must be above zero")
         return values

@@ -14,7 +14,9 @@ from covjax.analyses.compare.recipes import paper_recipe
 from covjax.analyses.ensemble import Ensemble
 from covjax.data import Table, TableLike, as_table
 from covjax.data.dates import option_date
+from covjax.data.patterns import Profile
 from covjax.data.sources import Source, open_data
+from covjax.data.sums import without_sums
 from covjax.errors import InputError
 from covjax.execution import Runner
 from covjax.studies.germany import samples
@@ -123,6 +125,7 @@ class GermanStudy:
                 "rows": self.rows,
                 **{k: str(v) for k, v in window.items()},
             },
+            "used": self.panel.usage().summary(),
             "strategy": self.main,
             "effect": self.comparison.verdict.summary(),
             "held_out_mae": errors[self.main] if self.main else None,
@@ -164,7 +167,7 @@ def run(
     name = table.name
     for column in "district", "region", "date", "cases", "population", "area", "income":
         table.column(column)
-    panel = DistrictPanel.read(table, *window)
+    panel = DistrictPanel.read(table if source else _without_totals(table), *window)
     if (lead := panel.days.min()) > 0:
         raise InputError(f"{name} begins on {panel.date(lead)}. Choose a later --from.")
 
@@ -187,18 +190,20 @@ def run(
     for chosen, (sample, rows, unusable) in selections.items():
         settings = STRATEGIES[chosen]
         recipe = paper_recipe(len(rows), len(settings.targets), settings.series, epochs)
-        options: Any = {
-            "seeds": seeds,
-            "seed": seed,
-            "runner": runner,
-            "label": f"Strategy {chosen}",
-        }
-        trials[chosen] = Trial(
-            cross_fit(sample, recipe, settings.networks, **options), rows, unusable
+        label = f"Strategy {chosen}"
+        networks = cross_fit(
+            sample, recipe, settings.networks, seeds=seeds, seed=seed, runner=runner, label=label
         )
+        trials[chosen] = Trial(networks, rows, unusable)
     return GermanStudy(
         name, source, len(table), panel, comparison, trials, skipped, correlations, waves, hidden
     )
+
+
+def _without_totals(table: Table) -> Table:
+    """A state's or the country's rows would otherwise count as one more district."""
+    columns = [Profile.of(table, name) for name in table.columns]
+    return without_sums(table, table.column("cases"), columns)
 
 
 def _correlations(panel: DistrictPanel) -> dict[str, pd.DataFrame]:

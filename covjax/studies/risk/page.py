@@ -43,7 +43,7 @@ def report(study: RiskStudy) -> Report:
         sections=sections,
         files=files,
         model=study.model,
-        notes=[*study.notes, *_unused(study), coding, *credits],
+        notes=[*study.usage.notes(), *_unused(study), coding, *credits],
         data=file_hashes(study.sources),
     )
 

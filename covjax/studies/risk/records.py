@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.risk import patterns
-from covjax.analyses.risk.answers import Answers, find_column, read_answers, unread_columns
-from covjax.data import Table
+from covjax.analyses.risk.answers import Answers, find_column, read_answers
+from covjax.data import Table, as_table
 from covjax.data.cells import fold, quote
+from covjax.data.sources import symptoms
+from covjax.data.usage import Usage
 from covjax.errors import InputError
-from covjax.reports.report import left_out
+from covjax.folds import make_folds
 from covjax.statistics.classification import Outcomes
 
-_OUTCOMES = ("outcome", "result", "test_result", "corona_result", "positive")
-_DATES = ("date", "test_date", "datum", "day")
 _RESULTS = {"positive": 1, "positiv": 1, "negative": 0, "negativ": 0}
 _NO_RESULT = dict.fromkeys(["other", "inconclusive"], np.nan)
 _TEST_SHARE = 0.2
@@ -45,12 +45,15 @@ class Cohort(NamedTuple):
         return [str(day).removesuffix(".0") for day in (self.days.min(), self.days.max())]
 
 
-def read_records(table: Table, seed: int) -> tuple[Cohort, list[str]]:
-    """The rows that have an outcome and a date, and notes on what was not read.
+def read_records(given: Table, seed: int) -> tuple[Cohort, Usage]:
+    """The people who have an outcome and a date, and the record of what was read.
 
     Without a column of dates, a random fifth of the rows stands in for the last days.
     """
-    outcome, date = find_column(table, *_OUTCOMES), _date_column(table)
+    # In the Ministry's own files, travel and contact would otherwise go unread.
+    published = symptoms.PUBLISHED_NAMES if symptoms.has_published_layout(given) else {}
+    table = as_table(symptoms.tidy(given), given.name) if published else given
+    outcome, date = find_column(table, "outcome", "result", "positive"), _date_column(table)
     if outcome is None:
         raise InputError(
             f"{table.name} has no column named outcome. Give that name to the column of test "
@@ -60,16 +63,21 @@ def read_records(table: Table, seed: int) -> tuple[Cohort, list[str]]:
     if date:
         days = table.times(date)
     else:
-        days = np.random.default_rng(seed).permutation(len(table)) < _TEST_SHARE * len(table)
-    gaps = {outcome: np.isnan(results)} | ({date: np.isnan(days)} if date else {})
-    kept = ~np.any(list(gaps.values()), axis=0)
-    missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
+        people, parts = np.arange(len(table)), round(1 / _TEST_SHARE)
+        days = make_folds(people, parts, seed=seed, strata=results).numbers == 0
+    kept = ~np.isnan(results) & ~np.isnan(days)
     if not kept.any():
-        raise InputError(f"No row of {table.name} has {' and '.join(missing)}. Fill that in.")
-    notes = left_out(missing, int(np.sum(~kept)))
-    notes += unread_columns(table, [outcome, date, *answers.columns.values()])
+        needed = " and ".join(filter(None, [outcome, date]))
+        raise InputError(f"No row of {table.name} has {needed}. Fill that in.")
+    roles = {outcome: "target"} | ({date: "time"} if date else {})
+    roles |= dict.fromkeys(answers.columns.values(), "answer")
+    usage = Usage(
+        given.take(kept, "they have no result" + " or no date" * bool(date)),
+        {given.column(published.get(name, name)): role for name, role in roles.items()},
+        dict.fromkeys(given.columns, "it is none of the questions"),
+    )
     records = _merge(answers, Outcomes(kept & (results == 1), kept & (results == 0)), days)
-    return records.take(records.outcomes.people > 0), notes
+    return records.take(records.outcomes.people > 0), usage
 
 
 def split(records: Cohort) -> tuple[Cohort, Cohort]:
@@ -94,7 +102,7 @@ def split(records: Cohort) -> tuple[Cohort, Cohort]:
 
 
 def _date_column(table: Table) -> str | None:
-    if column := find_column(table, *_DATES):
+    if column := find_column(table, "date", "test_date", "day"):
         return column
     for column in table.columns:
         if table.kind(column) == "date":

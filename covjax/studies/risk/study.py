@@ -1,17 +1,19 @@
 """Train on earlier tests, and judge on later ones."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from covjax.analyses.risk import PaperModel, RiskModel, training
 from covjax.analyses.risk.answers import QUESTIONS
 from covjax.analyses.risk.coding import read_coding
-from covjax.data import Table, TableLike, as_table
-from covjax.data.sources import Source, open_data, symptoms
+from covjax.data import TableLike, as_table
+from covjax.data.sources import Source, open_data
 from covjax.data.sources.symptoms import ISRAEL, ISRAEL_LONG
+from covjax.data.usage import Usage
 from covjax.errors import check_seeds
 from covjax.execution import Runner
 from covjax.studies.risk import evaluation
@@ -46,13 +48,14 @@ class RiskStudy:
     roc: pd.DataFrame
     months: pd.DataFrame | None
     sources: list[Source]
-    notes: list[str]
+    usage: Usage
 
     def summary(self) -> dict[str, Any]:
         own = self.thresholds[self.thresholds["own"]].drop(columns="own").set_index("model")
         models = self.metrics.set_index("model").join(own)
         return {
             "data": {"name": self.name, "rows": self.rows},
+            "used": self.usage.summary(),
             "answers_used": [name for name in QUESTIONS if name in self.model.questions],
             "training": _describe(self.training),
             "test": _describe(self.test),
@@ -81,9 +84,11 @@ def run(
     check_seeds(seeds)
     paper = PaperModel(read_coding(coding))
     table, source = open_data(data, [ISRAEL.name, ISRAEL_LONG.name])
-    records, notes = read_records(_tidied(table), seed)
+    records, usage = read_records(table, seed)
     if source is ISRAEL:
         earlier, test = records.between(*TRAINING_DAYS), records.between(*TEST_DAYS)
+        within = np.isin(usage.table.dates("date"), np.union1d(earlier.days, test.days))
+        usage = replace(usage, table=usage.table.take(within, "they lie outside the study's days"))
     else:
         earlier, test = split(records)
     who = "people tested in Israel in 2020" if source else f"people like those in {table.name}"
@@ -110,15 +115,8 @@ def run(
         roc=evaluation.by_threshold(models, test, every=True),
         months=evaluation.by_month(models, _later_records()) if source is ISRAEL else None,
         sources=[ISRAEL, ISRAEL_LONG] if source is ISRAEL else [source] if source else [],
-        notes=notes,
+        usage=usage,
     )
-
-
-def _tidied(table: Table) -> Table:
-    """In the Ministry's own files, travel and contact would otherwise go unread."""
-    if symptoms.has_published_layout(table):
-        return as_table(symptoms.tidy(table), table.name)
-    return table
 
 
 def _later_records() -> Cohort:

@@ -33,7 +33,7 @@ def report(study: Vaccination) -> Report:
             "series.csv": study.series,
         },
         model=study.model,
-        notes=[_UNIT, *study.notes],
+        notes=[_UNIT, *study.usage.notes(), *study.notes],
         data=study.data,
     )
 

@@ -9,6 +9,7 @@ import pandas as pd
 from covjax.analyses.search import predict
 from covjax.analyses.search.families import Candidate
 from covjax.data import Table, TableLike, as_table
+from covjax.data.usage import Usage
 from covjax.studies.vaccination.paper import GOALS
 from covjax.studies.vaccination.series import daily, rows_of
 
@@ -29,7 +30,7 @@ class VaccinationModel:
         table = as_table(table)
         columns = {one["goal"]: np.full(len(table), np.nan) for one in self.goals}
         for one in self.goals:
-            if len(rows := rows_of(table, one["country"])):
+            if (rows := rows_of(table, one["country"])).any():
                 inputs = _doses(table.take(rows), one)[:, None]
                 candidate = Candidate(one["family"], one["params"])
                 columns[one["goal"]][rows] = predict(candidate, one["weights"], inputs)
@@ -72,12 +73,14 @@ class Vaccination:
     check_grid: str
     fits: int
     data: dict[str, str]
+    usage: Usage
     notes: list[str]
 
     def summary(self) -> dict[str, Any]:
         days = len(self.series[["country", "date"]].drop_duplicates())
         return {
             "data": {"name": self.name, "rows": days},
+            "used": self.usage.summary(),
             "metric": "mape",
             "unit": "fraction",
             "grid": self.grid,

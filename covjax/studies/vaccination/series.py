@@ -8,6 +8,8 @@ import pandas as pd
 
 from covjax.data import Table
 from covjax.data.cells import fold
+from covjax.data.roles import measurements
+from covjax.data.usage import Usage
 from covjax.errors import InputError
 from covjax.studies.common import find_place
 from covjax.studies.vaccination.paper import GOALS, REPORTED
@@ -37,15 +39,18 @@ def place_column(table: Table) -> str:
     return "country" if table.has("country") and not table.has("location") else "location"
 
 
-def rows_of(table: Table, country: str) -> np.ndarray:
+def rows_of(table: Table, *countries: str) -> np.ndarray:
+    """Which rows are of these countries."""
     codes, levels = table.levels(place_column(table))
-    return np.flatnonzero(np.array([fold(level) == fold(country) for level in levels])[codes])
+    return np.isin([fold(level) for level in levels], [fold(name) for name in countries])[codes]
 
 
 def daily(table: Table, columns: Sequence[str]) -> pd.DataFrame:
     """One country's columns on every day from its first to its last; NaN where unreported."""
     table = table.complete(["date"])[0]
-    frame = pd.DataFrame({"date": table.dates("date")} | {c: table.numbers(c) for c in columns})
+    frame = pd.DataFrame(
+        {"date": table.dates("date")} | {c: measurements(table, c) for c in columns}
+    )
     # Some files repeat a day's totals for each vaccine. Repeats that differ are refused.
     distinct = ~frame.duplicated().to_numpy()
     table.take(distinct).require_unique("date")
@@ -83,6 +88,21 @@ def read_goals(
         raise InputError(f"{obstacles[0]} Choose another --country or --goal, or a later --to.")
     notes += obstacles
     return goals
+
+
+def usage(table: Table, goals: Sequence[Goal]) -> Usage:
+    """The rows and columns that `goals` were read from."""
+    place, dates = place_column(table), {goal.country: goal.dates for goal in goals}
+    used = table.take(rows_of(table, *dates), "they are of other countries")
+    used, _ = used.complete(["date"])
+    within = np.zeros(len(used), bool)
+    for country, days in dates.items():
+        within |= rows_of(used, country) & np.isin(used.dates("date"), days)
+    used = used.take(within, "they lie outside the campaign, or outside --from and --to")
+    roles = {place: "unit", "date": "time"}
+    for goal in goals:
+        roles |= zip(GOALS[goal.name], ("doses", "outcome"), strict=True)
+    return Usage(used, {table.column(name): role for name, role in roles.items()})
 
 
 def _goal_names(table: Table, names: Sequence[str] | None, notes: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ from covjax.studies.vaccination.lags import cross_correlation
 from covjax.studies.vaccination.paper import GOALS
 from covjax.studies.vaccination.protocols import ARMS, FORWARD, SHUFFLED, Arm, final_fold, folds_of
 from covjax.studies.vaccination.records import Vaccination, VaccinationModel
-from covjax.studies.vaccination.series import Goal, read_goals
+from covjax.studies.vaccination.series import Goal, read_goals, usage
 from covjax.studies.vaccination.tables import family_scores, goal_row, stacked
 
 
@@ -67,6 +67,7 @@ def run(
         check_grid=_name(check_grid),
         fits=fits,
         data=file_hashes([source]),
+        usage=usage(table, chosen),
         notes=[*notes, source.credit] if source else notes,
     )
 
