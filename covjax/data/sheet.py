@@ -17,7 +17,7 @@ from covjax.errors import InputError
 
 @dataclass(eq=False)
 class Sheet:
-    """A source's columns, found by name in any letter case.
+    """A source's columns, found by name in any letter case, with a space for an underscore.
 
     Attributes:
         cells: gives the column at a position in the header.
@@ -48,7 +48,7 @@ class Sheet:
         ]
         self._by_name: dict[str, list[Column]] = {}
         for column in self.columns:
-            self._by_name.setdefault(fold(column.name), []).append(column)
+            self._by_name.setdefault(_key(column.name), []).append(column)
 
     @cached_property
     def sha256(self) -> str:
@@ -57,13 +57,13 @@ class Sheet:
     def parts(self, name: object) -> list[str]:
         """The names that "A,B" or a list stands for, unless a column has that very name."""
         names = list(as_names(name))
-        if len(names) == 1 and fold(names[0]) not in self._by_name:
+        if len(names) == 1 and _key(names[0]) not in self._by_name:
             parts = names[0].split(",")
-            return parts if all(fold(part) in self._by_name for part in parts) else names
+            return parts if all(_key(part) in self._by_name for part in parts) else names
         return names
 
     def has(self, name: object) -> bool:
-        return all(fold(part) in self._by_name for part in self.parts(name) or [""])
+        return all(_key(part) in self._by_name for part in self.parts(name) or [""])
 
     def find(self, name: object) -> Column:
         columns = [self._find(part) for part in self.parts(name) or [""]]
@@ -73,7 +73,7 @@ class Sheet:
         return self._by_name.setdefault(f"\0{whole.name}", [whole])[0]  # no file has such a name
 
     def _find(self, name: str) -> Column:
-        found = self._by_name.get(fold(name), [])
+        found = self._by_name.get(_key(name), [])
         if len(found) > 1:
             found = [column for column in found if column.name == name.strip()] or found
         if len(found) == 1:
@@ -91,3 +91,7 @@ class Sheet:
             hint = f" A list needs quotation marks around a name with a comma: '\"{cut[0]}\"'."
         listed = ", ".join(map(quote, [*names.values()][:12])) + (", …" if len(names) > 12 else ".")
         raise InputError(f"{self.name} has no column {quote(name)}.{hint} It has {listed}")
+
+
+def _key(name: str) -> str:
+    return fold(name).replace(" ", "_")

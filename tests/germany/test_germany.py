@@ -98,6 +98,15 @@ def test_a_users_own_panel_keeps_its_keys_and_its_window():
         study.model.predict(panel[panel["date"] >= "2020-03-04"])
 
 
+def test_headings_in_words_change_nothing():
+    panel = SOURCES["bundled"].load().query("date >= '2020-05-14'")
+    typed = panel.rename(columns=lambda name: name.replace("_", " ").title())
+    plain, worded = (
+        covjax.train("germany", data=t, strategy="correlations") for t in (panel, typed)
+    )
+    assert worded.comparison.effect.estimate == plain.comparison.effect.estimate
+
+
 def test_totals_beside_the_districts_change_nothing_and_are_named():
     panel = SOURCES["bundled"].load().query("date >= '2020-05-06'").assign(remark="none")
     sums = panel.groupby(["region", "date"], as_index=False).agg(

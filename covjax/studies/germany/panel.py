@@ -111,7 +111,8 @@ class DistrictPanel:
 
     def expand(self, names: Sequence[str]) -> list[str]:
         """`names` with the table's age shares spelt out. Of three groups, two say all."""
-        shares = [fold(name) for name in self.table.columns if fold(name).startswith("share_")]
+        columns = [fold(name).replace(" ", "_") for name in self.table.columns]
+        shares = [name for name in columns if name.startswith("share_")]
         for groups in POPULATIONS, VACCINE_AGES:
             if not shares and all(map(self.table.has, groups)):
                 shares = [name.replace("population", "share") for name in groups[:2]]
