@@ -196,11 +196,11 @@ def test_dates_in_the_header(read):
 
 def test_columns_are_found_in_any_case_and_the_nearest_is_suggested(read):
     table = read(" New  Cases ,x,X,y,y\n1,2,3,4,5\n")
-    assert table.column("new cases") == "New  Cases"
+    assert table.column("new cases") == table.column("new_cases") == "New  Cases"
     assert (table.numbers("x")[0], table.numbers("X")[0]) == (2, 3)
-    assert not table.has("new_cases")
+    assert not table.has("newcases")
     with pytest.raises(InputError, match="Did you mean 'New  Cases'"):
-        table.column("new_cases")
+        table.column("newcases")
     with pytest.raises(InputError, match="2 columns named 'y'"):
         table.numbers("y")
 
