@@ -29,6 +29,7 @@ _HOMES = {
     "save": "saving",
     "score": "analyses.score",
     "search": "analyses.search",
+    "submit": "analyses.hubs",
     "train": "studies",
 }
 _MODULES = ["data", "losses", "models", "training"]

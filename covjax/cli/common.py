@@ -91,7 +91,7 @@ class Run:
         draft: "Draft",
         stack: contextlib.ExitStack,
     ) -> None:
-        self.seed = options.seed
+        self.seed, self.folder = options.seed, draft.folder
         self.conventions = {name: getattr(options, name) for name in _READING}
         self.conventions |= {name: names(getattr(options, name)) for name in _READING_LISTS}
         self.settings: dict[str, Any] = settings | self.conventions | {"seed": options.seed}

@@ -1,5 +1,7 @@
 """The report of `covjax forecast`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,8 @@ from covjax.analyses.forecast.panel import ONLY_LOCATION
 from covjax.data.usage import listed
 from covjax.reports.forecast_figures import backtest_fans, band, fans, largest
 from covjax.reports.report import Report, Section, number
-from covjax.reports.score import SCORES_EXPLAINED, by_horizon, compared, headed
+from covjax.reports.score import SCORES_EXPLAINED, compared, headed
+from covjax.reports.score_figures import by_horizon
 
 _RULES = {
     "unplaced_rows": "Rows left out for want of a date or a location",
@@ -30,16 +33,19 @@ _RULES = {
 }
 
 
-def report(result: Forecasts) -> Report:
-    outlook = _outlook(result)
-    sections = [Section("The forecast", [fans(result)])]
+def report(result: Forecasts, names: Mapping[str, str] | None = None) -> Report:
+    """`names` stand for the locations' codes in the figures and findings."""
+    outlook, names = _outlook(result), names or {}
+    outlook["location"] = [names.get(code, code) for code in outlook["location"]]
+    sections = [Section("The forecast", fans(result, names))]
     files = {"forecast.csv": result.forecast}
     findings, table = [_headline(result, outlook)], outlook
     if len(result.scores):
         table = headed(result.backtest())
         chart = by_horizon(result.backtest("horizon"))
-        sections[0] = Section("The forecast", [fans(result), outlook])
-        sections.append(Section("The backtest", [SCORES_EXPLAINED, chart, backtest_fans(result)]))
+        sections[0] = Section("The forecast", [*sections[0].items, outlook])
+        past = backtest_fans([result], names)
+        sections.append(Section("The backtest", [SCORES_EXPLAINED, chart, past]))
         files["backtest.csv"] = result.scores
         findings += _backtest(result)
     else:
@@ -110,14 +116,21 @@ def versions_used(versioned: bool) -> str:
 
 
 def _notes(result: Forecasts) -> list[str]:
-    model = result.model
-    kinds = {True: "a running total", False: f"an amount per {result.panel.period}"}
-    other = "--no-cumulative" if model.totals[0] else "--cumulative"
-    features = zip(model.features, model.totals[1:], strict=True)
     absent = result.locations_left_out
     return [
         *(result.panel.usage.notes() if result.panel.usage else []),
         *([f"No forecast for: {listed(absent)}."] if absent else []),
+        *reading_notes(result),
+    ]
+
+
+def reading_notes(result: Forecasts) -> list[str]:
+    """How the values were read, and which rules for faulty data applied."""
+    model = result.model
+    kinds = {True: "a running total", False: f"an amount per {result.panel.period}"}
+    other = "--no-cumulative" if model.totals[0] else "--cumulative"
+    features = zip(model.features, model.totals[1:], strict=True)
+    return [
         f"{model.target} is read as {kinds[model.totals[0]]}; if it is not, pass {other}.",
         *(f"The latest version of the data is that of {day}." for day in result.versions[-1:]),
         *(f"The feature {name} is read as {kinds[total]}." for name, total in features),
