@@ -1,4 +1,4 @@
-"""Scores of quantile forecasts, in float64 on the host."""
+"""Scores of quantile, sample and point forecasts, in float64 on the host."""
 
 import numpy as np
 
@@ -29,15 +29,23 @@ def interval_scores(
     needs a level that is absent is NaN.
 
     >>> scores = interval_scores(np.array(9.0), np.array([2.0, 4, 6]), np.array([0.25, 0.5, 0.75]))
-    >>> [float(scores[name] * 3) for name in ("wis", "dispersion", "underprediction")]
+    >>> [round(float(scores[name] * 3), 9) for name in ("wis", "dispersion", "underprediction")]
     [13.0, 2.0, 11.0]
     """
     excess = predicted - observed[..., None]
-    side = np.sign(levels - 0.5)
-    log_observed, log_predicted = (np.log1p(np.maximum(x, 0)) for x in (observed, predicted))
+    over = np.maximum(excess, 0)
+    # Each part is a weighted mean over the levels, and so a product with a vector of weights.
+    side, count = np.sign(levels - 0.5), len(levels)
+    parts = {
+        "dispersion": excess @ (2 * side * np.minimum(levels, 1 - levels) / count),
+        "overprediction": over @ ((1 - side) / count),
+        "underprediction": (over - excess) @ ((1 + side) / count),
+    }
+    log_excess = _log_scale(predicted) - _log_scale(observed)[..., None]
+    log_over = np.maximum(log_excess, 0) @ np.full(count, 2 / count)
 
     def at(level: float) -> np.ndarray:
-        found = np.flatnonzero(np.isclose(levels, level))
+        found = np.flatnonzero(np.abs(levels - level) < 1e-6)
         return excess[..., found[0]] if found.size else np.full(observed.shape, np.nan)
 
     def covered(share: float) -> np.ndarray:
@@ -45,12 +53,50 @@ def interval_scores(
         return np.where(np.isnan(low + high), np.nan, (low <= 0) & (high >= 0))
 
     return {
-        "wis": quantile_score(observed, predicted, levels).mean(-1),
-        "dispersion": np.mean(2 * side * np.minimum(levels, 1 - levels) * excess, -1),
-        "overprediction": np.mean((1 - side) * np.maximum(excess, 0), -1),
-        "underprediction": np.mean((1 + side) * np.maximum(-excess, 0), -1),
-        "wis_log": quantile_score(log_observed, log_predicted, levels).mean(-1),
+        "wis": sum(parts.values()),
+        **parts,
+        "wis_log": log_over - log_excess @ (2 * levels / count),
         "absolute_error": np.abs(at(0.5)),
         "coverage_50": covered(0.5),
         "coverage_95": covered(0.95),
     }
+
+
+def sample_scores(observed: np.ndarray, samples: np.ndarray) -> dict[str, np.ndarray]:
+    """The continuous ranked probability score of samples, as (..., samples), and coverage.
+
+    The CRPS is E|X - y| - E|X - X'| / 2 under the samples' own distribution (Gneiting and Raftery
+    2007). Intervals and the median come from their quantiles.
+
+    >>> float(sample_scores(np.array(3.0), np.array([2.0, 0]))["crps"])
+    1.5
+    """
+    ordered, count = np.sort(samples, -1), samples.shape[-1]
+    # In order, each sample is added for those below it and subtracted for those above.
+    weights = (2 * np.arange(count) + 1 - count) / count**2
+
+    def crps(y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        errors = x - y[..., None]
+        return np.abs(errors).mean(-1) - errors @ weights
+
+    lowest, low, median, high, highest = np.quantile(ordered, [0.025, 0.25, 0.5, 0.75, 0.975], -1)
+    return {
+        "crps": crps(observed, ordered),
+        "crps_log": crps(_log_scale(observed), _log_scale(ordered)),
+        "coverage_50": 1.0 * ((low <= observed) & (observed <= high)),
+        "coverage_95": 1.0 * ((lowest <= observed) & (observed <= highest)),
+        **point_scores(observed, median),
+    }
+
+
+def point_scores(observed: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
+    """The absolute error, in the target's units and on the log scale."""
+    return {
+        "absolute_error": np.abs(predicted - observed),
+        "absolute_error_log": np.abs(_log_scale(predicted) - _log_scale(observed)),
+    }
+
+
+def _log_scale(values: np.ndarray) -> np.ndarray:
+    """log(1 + x), with negative values as 0 (Bosse et al. 2023)."""
+    return np.log1p(np.maximum(values, 0))

@@ -37,6 +37,7 @@ class Report:
         model: what `covjax predict` applies.
         notes: rows that were left out, rules that were applied, and credits.
         data: the SHA-256 of each data set that was used, by name.
+        opening: a figure with which the page opens.
     """
 
     title: str
@@ -48,6 +49,7 @@ class Report:
     model: Any = None
     notes: Sequence[str] = ()
     data: Mapping[str, str] = field(default_factory=dict)
+    opening: Figure | None = None
 
 
 def plain(value: Any) -> Any:

@@ -1,12 +1,15 @@
 """The report of `covjax score`, and the parts that a backtest's report shares with it."""
 
-from typing import TYPE_CHECKING, Any
+import io
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from covjax.metrics import PARTS
-from covjax.reports.figures import COLOURS, GREY
+from covjax.data.usage import listed
+from covjax.reports import score_figures
+from covjax.reports.figures import COLOURS
 from covjax.reports.report import Figure, Report, Section, number
+from covjax.reports.score_figures import PART_NAMES, by_horizon
 
 if TYPE_CHECKING:
     from covjax.analyses.score import Scores
@@ -16,61 +19,169 @@ SCORES_EXPLAINED = (
     "target's units. It is the sum of a forecast's spread and of penalties for being too high "
     "and too low. Large locations dominate it; on the log scale, all count alike."
 )
+_SKILL_EXPLAINED = (
+    "Models forecast different tasks, so each pair is compared on the tasks that both forecast "
+    "from the same data. A model's skill is the geometric mean of its ratios to all models, over "
+    "the baseline's. At 0.8, its scores are typically 20% lower than the baseline's."
+)
 
+_METRICS = {"wis": "WIS", "crps": "CRPS", "absolute_error": "absolute error"}
 _HEADINGS = {
-    "wis": "WIS",
-    "dispersion": "spread",
-    "overprediction": "too high",
-    "underprediction": "too low",
+    "relative_skill": "skill",
+    "relative_skill_log": "log skill",
+    **_METRICS,
+    **PART_NAMES,
     "wis_log": "log WIS",
     "coverage_50": "in 50%",
     "coverage_95": "in 95%",
     "relative_wis": "relative",
+    "relative_crps": "skill, CRPS",
+    "relative_absolute_error": "skill, median",
 }
 _COUNTS = {
-    "rows_without_quantile": "Rows without a whole quantile forecast, such as point forecasts",
+    "other_rows": "Rows that hold nothing to score, such as categories or missing values",
     "without_observation": "Forecasts left out for want of an observation",
     "without_intervals": "Forecasts left out because their levels do not pair up into intervals",
     "crossing": "Forecasts whose quantiles cross, scored as they are",
+    "not_ranked": "Forecasts that are scored but not ranked, as no other model has their task",
 }
-_TOLD = 5
+_TOLD = 3
+_MOST_SKIPPED_NOTES = 20
+_MOST_CSV_ROWS = 250_000  # of a hub's scores; as CSV, more take longer to write than to compute
 
 
 def report(result: "Scores") -> Report:
-    scores, counts = result.scores, result.counts
-    means = result.by("target")
-    targets = list(means["target"].unique())
-    horizons = result.by("target", "horizon")
-    sections = [Section("The scores", [SCORES_EXPLAINED])]
-    for i, target in enumerate(targets[:_TOLD]):
-        own = horizons[horizons["target"] == target].drop(columns="target")
-        name = "horizons" + f"-{i + 1}" * (i > 0)
-        sections.append(Section(target or "By horizon", [by_horizon(own, name), headed(own)]))
-    others = means[means["model"] != result.baseline]
-    told = (others if len(others) else means).sort_values(["target", "relative_wis", "wis"])
+    overall, targets = result.ranking(), ["target"] * (result.scores["target"].nunique() > 1)
+    horizons, rounds = result.ranking("horizon"), result.ranking("round")
+    locations = result.ranking(*targets, "location")
+    shown = result.ranking(*targets) if targets else overall
+    ranked = result.baseline is not None and overall["relative_skill"].count() > 1
+    sections = _over_time(result, overall, {"round": rounds, "horizon": horizons}) if ranked else []
+    if result.metric == "wis" and not targets and _on_same_tasks(overall):
+        figure = by_horizon(horizons[horizons["wis"].notna()])
+        sections.append(Section("The parts of the score", [figure, headed(_parts(overall))]))
+    sections.append(Section("The scores", [SCORES_EXPLAINED, _SKILL_EXPLAINED]))
+    if result.skipped:
+        faults = pd.DataFrame(result.skipped.items(), columns=["file", "fault"])
+        sections.append(Section("Files that were skipped", [faults]))
+    if not targets:
+        locations.insert(0, "target", result.scores["target"].iloc[0])
+    files = {"ranking.csv": shown, "horizons.csv": horizons, "rounds.csv": rounds}
     return Report(
         title=f"Scores of {result.data['name']}",
-        findings=[_finding(row, result.baseline) for _, row in told.head(_TOLD).iterrows()],
-        table=headed(means if len(targets) > 1 else means.drop(columns="target")),
+        findings=_findings(result, shown),
+        table=_table(shown, result.metric),
         summary=result.summary(),
         sections=sections,
-        files={"scores.csv": scores, "locations.csv": result.by("target", "location")},
-        notes=[
-            f"Relative WIS is against {result.baseline}, on the forecasts that both made.",
-            *dict.fromkeys(result.notes),
-            *(f"{text}: {counts[key]:,}." for key, text in _COUNTS.items() if counts[key]),
-        ],
+        files=files | {"locations.csv": locations} | _scores_file(result),
+        notes=_notes(result),
+        opening=main_figure(result) if ranked else None,
     )
 
 
-def _finding(row: pd.Series, baseline: str) -> str:
-    what = f" of {row['target']}" * bool(row["target"])
-    text = f"{row['model']}: WIS {number(row['wis'])} over {row['forecasts']:,} forecasts{what}"
-    if pd.notna(row["relative_wis"]):
-        text += f", {compared(row['relative_wis'], 1)} that of {baseline}"
+def main_figure(result: "Scores") -> Figure:
+    return score_figures.ranking(result.ranking(), result.baseline or "", result.own)
+
+
+def _scores_file(result: "Scores") -> dict[str, pd.DataFrame | bytes]:
+    if "files" not in result.data or len(result.scores) <= _MOST_CSV_ROWS:
+        return {"scores.csv": result.scores}
+    labels = list(result.scores.select_dtypes(exclude=float))
+    result.scores.to_parquet(
+        file := io.BytesIO(), compression=None, use_dictionary=labels, write_statistics=False
+    )
+    return {"scores.parquet": file.getvalue()}
+
+
+def _over_time(
+    result: "Scores", overall: pd.DataFrame, cuts: dict[str, pd.DataFrame]
+) -> list[Section]:
+    cuts = {column: cut for column, cut in cuts.items() if cut[column].nunique() > 1}
+    models = [m for m in overall.dropna(subset="relative_skill")["model"] if m != result.baseline]
+    leaders = sorted(models, key=lambda model: model not in result.own)[: len(COLOURS) - 1]
+    if not cuts:
+        return []
+    figure = score_figures.skill_lines(cuts, leaders, result.baseline or "")
+    return [Section("Skill over time and by horizon", [figure])]
+
+
+def _on_same_tasks(table: pd.DataFrame) -> bool:
+    return bool((table["share"] == 1).all())
+
+
+def _parts(overall: pd.DataFrame) -> pd.DataFrame:
+    return overall[["model", "wis", *PART_NAMES, "wis_log"]].dropna(subset="wis")
+
+
+def _table(ranking: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Mean scores stand side by side only if they are on the same tasks."""
+    skills = ["relative_skill", "low", "high", "relative_skill_log"]
+    if ranking[metric].isna().any():
+        skills += ["relative_crps", "relative_absolute_error"]
+    comparable = _on_same_tasks(ranking) or ranking["relative_skill"].isna().all()
+    kinds = list(_METRICS) if ranking[metric].isna().any() else [metric]
+    means = kinds if comparable else ["common"]
+    last = ["coverage_50", "coverage_95", "share", "forecasts"]
+    table = ranking.filter(["target", "model", *skills, *means, *last]).dropna(axis=1, how="all")
+    return table.rename(columns=_HEADINGS | {"common": f"{_METRICS[metric]}, common"})
+
+
+def _findings(result: "Scores", shown: pd.DataFrame) -> list[str]:
+    others = shown[shown["model"] != result.baseline]
+    others = others if len(others) else shown
+    told = others["model"].isin(result.own) | (others.index == others.index[0])
+    rows = others[told].head(_TOLD + 1) if result.own else others.head(_TOLD)
+    findings = [_finding(row, result, shown) for _, row in rows.iterrows()]
+    findings += [
+        f"{model} has no score: {why}."
+        for model, why in result.left_out.items()
+        if model in result.own
+    ]
+    if result.skipped:
+        findings.append(f"Broken files that were skipped: {len(result.skipped):,}.")
+    return findings
+
+
+def _finding(row: pd.Series, result: "Scores", table: pd.DataFrame) -> str:
+    metric = next(name for name in (result.metric, *_METRICS) if pd.notna(row.get(name)))
+    what = f" of {row['target']}" if "target" in row else ""
+    count = f"{row['forecasts']:,} forecast{'s' * (row['forecasts'] > 1)}{what}"
+    # Means on different tasks would invite a comparison that they cannot bear.
+    alone = _on_same_tasks(table) or pd.isna(row["relative_skill"])
+    text = f"{row['model']}: " + f"{_METRICS[metric]} {number(row[metric])} over " * alone + count
+    rivals = table[table["target"] == row["target"]] if what else table
+    if pd.notna(skill := row["relative_skill"]) and row["model"] != result.baseline:
+        rank, size = (rivals["relative_skill"] < skill).sum() + 1, rivals["relative_skill"].count()
+        text += f", ranked {rank} of {size}, with a skill of {skill:.2f}"
+        if pd.notna(row.get("low")):
+            text += f" (95% interval {row['low']:.2f} to {row['high']:.2f})"
+        text += f" relative to {result.baseline}"
     if pd.notna(row["coverage_95"]):
-        text += f"; its 95% intervals held {row['coverage_95']:.0%} of the outcomes"
+        text += f". Its 95% intervals held {row['coverage_95']:.0%} of the outcomes"
     return text + "."
+
+
+def _notes(result: "Scores") -> list[str]:
+    notes, counts, reasons = [], result.counts, dict[str, list[str]]()
+    if result.baseline:
+        notes.append(
+            f"Skill is on the {_METRICS[result.metric]}, pairwise and relative to "
+            f"{result.baseline}. Lower is better."
+        )
+    overall = result.ranking()
+    if not _on_same_tasks(overall) and overall["common"].notna().any():
+        notes.append("The mean score is on the common tasks: those that every model forecast.")
+    if result.baseline and (apart := list(overall["model"][overall["relative_skill"].isna()])):
+        notes.append(f"Not ranked, for want of such scores on the others' tasks: {listed(apart)}.")
+    for model, why in result.left_out.items():
+        reasons.setdefault(why, []).append(model)
+    notes += [f"No score for {', '.join(models)}: {why}." for why, models in reasons.items()]
+    notes += [f"Skipped {path}: {why}" for path, why in result.skipped.items()][
+        :_MOST_SKIPPED_NOTES
+    ]
+    notes += [f"The truth: {note}" for note in result.usage.notes()] if result.usage else []
+    notes += dict.fromkeys(result.notes)
+    return notes + [f"{text}: {counts[key]:,}." for key, text in _COUNTS.items() if counts[key]]
 
 
 def compared(own: float, other: float) -> str:
@@ -89,31 +200,3 @@ def headed(means: pd.DataFrame) -> pd.DataFrame:
     """Mean scores under headings short enough for a terminal."""
     shown = means.drop(columns=["absolute_error", "relative_wis_log"], errors="ignore")
     return shown.rename(columns=_HEADINGS)
-
-
-def by_horizon(means: pd.DataFrame, name: str = "horizons") -> Figure:
-    overall = means.groupby("model")["wis"].mean().nsmallest(len(COLOURS))
-
-    def draw(figure: Any) -> None:
-        scores, coverage, parts = figure.subplots(1, 3)
-        lines = []
-        for model in overall.index:
-            own = means[means["model"] == model].sort_values("horizon")
-            lines += scores.plot(own["horizon"], own["wis"], ".-")
-            coverage.plot(own["horizon"], own["coverage_95"], ".-")
-        coverage.axhline(0.95, color=GREY, ls=":")
-        best, bottom = means[means["model"] == overall.index[0]], 0
-        for part, colour in zip(PARTS, ("#BBBBBB", COLOURS[4], COLOURS[5]), strict=True):
-            parts.bar(
-                best["horizon"], best[part], bottom=bottom, color=colour, label=_HEADINGS[part]
-            )
-            bottom += best[part]
-        parts.legend()
-        titles = "WIS", "Share of outcomes in the 95% interval", "Parts of the lowest WIS"
-        for axes, title in zip((scores, coverage, parts), titles, strict=True):
-            axes.set(title=title, xlabel="horizon")
-            axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-        scores.set_ylim(bottom=0)
-        figure.legend(lines, [m[:40] for m in overall.index], loc="outside lower center", ncols=3)
-
-    return Figure(name, "Mean scores by horizon.", draw, (9, 3.5))

@@ -1,168 +1,175 @@
-"""Quantile forecasts from a table in the hubverse's layout or the older hubs'."""
+"""Forecasts from users' tables, which come through the shared reader."""
 
-import os
-import re
-from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from covjax.analyses.forecast.panel import ONLY_LOCATION
+from covjax.analyses.forecast.records import ONLY_LOCATION
+from covjax.analyses.hubs.files import round_in_name
+from covjax.analyses.hubs.observed import comparable, rows_where
+from covjax.analyses.score.gathering import (
+    KEYS,
+    SCORED_KINDS,
+    Block,
+    Gathered,
+    Rows,
+    first_rows,
+    gather,
+    given_twice,
+    number_rows,
+)
+from covjax.analyses.score.layout import Layout, split_target
 from covjax.data import Table
 from covjax.errors import InputError
+from covjax.threads import in_threads
 
-KEYS = ["model", "reference_date", "target", "horizon", "target_end_date", "location"]
-TARGET_COLUMNS = ("target", "target_variable")
-GIVEN_BASELINE = "the baseline file"
+FACTS = ["period", "in_round"]
+"""What a file says of its forecasts: their period, and that it is named for their round."""
 
-_TEXTS = ("model", "target", "location")
-_OLD_TARGET = re.compile(r"(-?\d+) (?:wk|day) ahead (.+)")
+
+class Part(NamedTuple):
+    """What one file or a few hold.
+
+    Attributes:
+        task_ids: the further columns that tell its forecasts apart.
+        other_rows: how many rows hold nothing to score.
+    """
+
+    gathered: Gathered
+    task_ids: tuple[str, ...]
+    other_rows: int
 
 
 class Submissions(NamedTuple):
-    """`keys` has a row per forecast, and `quantiles` is (forecasts, levels), NaN if not given."""
+    """All forecasts. `keys` has a row for each, and its texts are categories.
+
+    `task_ids` are the further columns, such as an age group, that tell forecasts apart.
+    """
 
     keys: pd.DataFrame
-    quantiles: np.ndarray
-    levels: np.ndarray
+    blocks: list[Block]
+    task_ids: list[str]
 
     def take(self, chosen: np.ndarray) -> "Submissions":
-        keys = self.keys.iloc[chosen].reset_index(drop=True)
-        return Submissions(keys, self.quantiles[chosen], self.levels)
+        """The forecasts for which `chosen` is true."""
+        if chosen.all():
+            return self
+        positions, blocks = np.cumsum(chosen) - 1, []
+        for block in self.blocks:
+            if (own := chosen[block.rows]).any():
+                values = block.values if own.all() else block.values[own]
+                blocks.append(block._replace(rows=positions[block.rows[own]], values=values))
+        return self._replace(keys=self.keys[chosen].reset_index(drop=True), blocks=blocks)
 
 
-def first_of(table: Table, *names: str) -> str | None:
-    return next((name for name in names if table.has(name)), None)
-
-
-def bare_target(target: str) -> str:
-    """The target without the horizon, which the older layout puts in front of it.
-
-    >>> bare_target("2 wk ahead inc case")
-    'inc case'
-    """
-    found = _OLD_TARGET.fullmatch(target)
-    return found[2] if found else target
-
-
-def model_names(paths: Sequence[str | os.PathLike]) -> list[str]:
-    """The files' names without a hub's date, and with their folders where names repeat.
-
-    >>> model_names(["runs/a/forecast.csv", "runs/b/forecast.csv", "2021-03-08-team.csv"])
-    ['a/forecast', 'b/forecast', 'team']
-    """
-    files = [Path(os.path.abspath(path)) for path in paths]
-    stems = [re.sub(r"^\d{4}-\d\d-\d\d-", "", Path(f.name.removesuffix(".gz")).stem) for f in files]
-    names = []
-    for i, (file, stem) in enumerate(zip(files, stems, strict=True)):
-        kin = {other for other, own in zip(files, stems, strict=True) if own == stem}
-        if len({other.name for other in kin}) < len(kin):
-            stem = (file.parent.relative_to(os.path.commonpath(list(kin))) / stem).as_posix()
-        copies = files[: i + 1].count(file)
-        names.append(f"{stem} ({copies})" if copies > 1 else stem)
-    return names
-
-
-def read_submissions(
-    tables: list[Table], names: list[str], baseline: Table | None
-) -> tuple[Submissions, int]:
-    """All the tables' forecasts, and how many rows held no quantile."""
-    parts = list(map(_rows, tables, names))
-    unused = sum(map(len, tables)) - sum(map(len, parts))
-    if baseline is not None:
-        parts.append(
-            _rows(baseline, GIVEN_BASELINE)
-            .assign(model=GIVEN_BASELINE)
-            .astype({"model": "category"})
-        )
-    rows = _joined(parts)
-    forecast = rows.groupby(KEYS, dropna=False, observed=True).ngroup().to_numpy()
-    level, levels = pd.factorize(rows["level"].to_numpy(), sort=True)
-    cells = forecast * len(levels) + level
-    if np.bincount(cells).max() > 1:
-        row = rows.iloc[pd.Index(cells).duplicated().argmax()]
-        raise InputError(
-            f"The quantile {row['level']:g} for {row['location']!r} on "
-            f"{row['target_end_date']:%Y-%m-%d} is given twice by {row['model']!r}, the second "
-            f"time in row {row['row']}. Check the location column, and score one scenario or "
-            "age group at a time."
-        )
-    first = np.full(forecast.max() + 1, len(rows))
-    np.minimum.at(first, forecast, np.arange(len(rows)))
-    quantiles = np.full((len(first), len(levels)), np.nan)
-    quantiles[forecast, level] = rows["value"]
-    keys = rows.iloc[first][[*KEYS, "weekly"]].reset_index(drop=True)
-    return Submissions(keys.astype(dict.fromkeys(_TEXTS, "str")), quantiles, levels), unused
-
-
-def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """Texts stay codes, which are far quicker to group by, and for that need shared categories."""
-    known = {
-        name: sorted({text for p in parts for text in p[name].cat.categories}) for name in _TEXTS
-    }
-    types = {name: pd.CategoricalDtype(pd.Index(known[name], "str")) for name in _TEXTS}
-    return pd.concat([part.astype(types) for part in parts], ignore_index=True)
-
-
-def _rows(table: Table, name: str) -> pd.DataFrame:
-    level = _required(table, "output_type_id", "quantile", "quantile_level")
-    value = _required(table, "value", "prediction", "predicted")
-    if kind := first_of(table, "output_type", "type"):
-        kinds = _texts(table, kind, "")
-        if not (wanted := kinds.categories.str.lower() == "quantile").all():
-            table = table.take(wanted[kinds.codes])
+def read_part(table: Table, layout: Layout, model: str, made: np.datetime64 | None = None) -> Part:
+    """A table's forecasts. `model` and the date `made` hold where it has no column for them."""
+    every_row = len(table)
+    if layout.kind:
+        table = rows_where(table, layout.kind, lambda kind: kind.lower() in SCORED_KINDS)
     if not len(table):
-        raise InputError(f"{table.name} has no rows whose {kind} is 'quantile'. WIS needs them.")
-    made = _required(table, "reference_date", "origin_date", "forecast_date")
-    stated = ["horizon"] if table.has("horizon") else []
-    table, _ = table.complete([level, value, made, "target_end_date", *stated])
-    levels = table.numbers(level).round(6)
-    for row in np.flatnonzero((levels <= 0) | (levels >= 1)):
-        raise table.error(level, row, "is not a quantile level. Write one between 0 and 1")
-    return pd.DataFrame(
-        {
-            "model": _texts(table, first_of(table, "model_id", "model"), name),
-            "location": _texts(table, first_of(table, "location"), ONLY_LOCATION),
-            **_timing(table, table.dates(made)),
-            "level": levels,
-            "value": table.numbers(value),
-            "row": table.row_numbers,
-        }
-    )
+        raise InputError(f"{table.name} has no quantiles, samples or point forecasts to score.")
+    needed = layout.value, layout.made, layout.end, layout.horizon
+    table, _ = table.complete([name for name in needed if name])
+    kinds = np.zeros(len(table), int)
+    if layout.kind:
+        codes, texts = table.levels(layout.kind)
+        kinds = np.array([SCORED_KINDS.index(text.lower()) for text in texts])[codes]
+    ids, id_texts = table.levels(layout.level) if layout.level else (kinds * 0, np.array([""]))
+    tasks = number_rows([kinds, *(table.levels(n)[0] for n in layout.task_columns)], len(table))
+    tasks, task_ids = _split_tasks(table, layout.others, tasks, ids)
+    starts = np.flatnonzero(np.append(True, tasks[1:] != tasks[:-1]))
+    heads = _heads(table.take(starts), layout, model, made)
+    lengths = np.diff(starts, append=len(table))
+    rows = Rows(heads, kinds[starts], lengths, ids, list(id_texts), table.numbers(layout.value))
+    return Part(gather(rows, task_ids, table.name), task_ids, every_row - len(table))
 
 
-def _timing(table: Table, made: np.ndarray) -> dict[str, np.ndarray | pd.Categorical]:
-    """The target, the dates and the horizon, and whether that counts weeks."""
-    end = table.dates("target_end_date")
-    days = (end - made) / np.timedelta64(1, "D")
-    named = _texts(table, first_of(table, *TARGET_COLUMNS), "")
-    codes, targets = named.codes.astype(np.intp), named.categories
-    stated = [float(found[1]) if (found := _OLD_TARGET.fullmatch(t)) else np.nan for t in targets]
-    horizon = table.numbers("horizon") if table.has("horizon") else np.take(stated, codes)
-    horizon = np.where(np.isnan(horizon), days, horizon)
-    # A hub's week starts up to two days before its forecast date.
-    weeks = np.bincount(codes, (horizon > 0) & (days > horizon + 2) & (days <= 7 * horizon)) > 0
-    weeks |= np.asarray(targets.str.contains(r"\bwk\b"))
-    return {
-        "reference_date": made,
-        "target": pd.Categorical(targets.map(bare_target)).take(codes),
-        "horizon": pd.to_numeric(horizon, downcast="integer"),
-        "target_end_date": end,
-        "weekly": weeks[codes],
+def _split_tasks(
+    table: Table, others: tuple[str, ...], tasks: np.ndarray, ids: np.ndarray
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Tasks told apart by further columns too, and those columns.
+
+    A column is a task id if it splits a forecast into several. One that merely differs from row
+    to row, as row numbers do, is not.
+    """
+    found, codes = [], {name: table.levels(name)[0] for name in others}
+    for name in sorted(others, key=lambda name: codes[name].max()):
+        finer = number_rows([tasks, codes[name]], len(table))
+        repeats = number_rows([tasks, ids], len(table)).max() + 1 < len(table)
+        if finer.max() > tasks.max() and (repeats or finer.max() + 1 < len(table)):
+            tasks = finer
+            found.append(name)
+    return tasks, tuple(found)
+
+
+def _heads(table: Table, layout: Layout, model: str, made: np.datetime64 | None) -> pa.Table:
+    def texts(name: str | None, default: str = "") -> pa.Array:
+        if not name:
+            return pa.repeat(default, len(table))
+        codes, levels = table.levels(name)
+        return pa.array(levels, pa.string()).take(codes)
+
+    def dates(name: str | None, default: np.datetime64 | None = None) -> np.ndarray:
+        return table.dates(name) if name else np.full(len(table), default, "datetime64[D]")
+
+    named = pc.binary_join_element_wise(*map(texts, layout.targets or [None]), " ")
+    named = named.dictionary_encode()
+    split = zip(*map(split_target, named.dictionary.to_pylist()), strict=True)
+    target, horizon, period = (pa.array(part).take(named.indices) for part in split)
+    made_on = dates(layout.made, made)
+    in_round = not layout.made or {*np.unique(made_on).astype(str)} == {round_in_name(table.name)}
+    columns = {
+        "model": texts(layout.model, model),
+        "reference_date": pa.array(made_on, pa.date32()),
+        "target": target,
+        "horizon": table.numbers(layout.horizon) if layout.horizon else horizon,
+        "target_end_date": pa.array(dates(layout.end), pa.date32()),
+        "location": texts(layout.location, ONLY_LOCATION),
+        "period": period,
+        "in_round": pa.repeat(in_round, len(table)),
     }
+    return pa.table({name: texts(name) for name in layout.others} | columns)
 
 
-def _texts(table: Table, column: str | None, default: str) -> pd.Categorical:
-    codes, texts = table.levels(column) if column else (np.zeros(len(table), int), [default])
-    return pd.Categorical.from_codes(codes, pd.Index(texts, dtype="str"))
+def join(parts: list[Part]) -> Submissions:
+    """The parts as one table. A forecast whose quantiles and samples come apart has one row."""
+    table = pa.concat_tables((part.gathered.keys for part in parts), promote_options="default")
+    columns = in_threads(lambda name: _column(table[name], name), table.column_names)
+    keys = pd.DataFrame(dict(zip(table.column_names, columns, strict=True)), copy=False)
+    forecast = number_rows((keys[name] for name in KEYS), len(keys))
+    told_apart, task_ids = {name for part in parts for name in part.task_ids}, []
+    for name in sorted(keys.columns.drop([*KEYS, *FACTS]), key=lambda name: name not in told_apart):
+        finer = number_rows([forecast, keys[name]], len(keys))
+        if name in told_apart or finer.max() > forecast.max():
+            forecast = finer
+            task_ids.append(name)
+    keys = keys.take(first_rows(forecast)).reset_index(drop=True)
+    blocks, start = [], 0
+    for part in parts:
+        blocks += [one._replace(rows=forecast[start + one.rows]) for one in part.gathered.blocks]
+        start += len(part.gathered.keys)
+    for kind in {block.kind for block in blocks} if len(keys) < len(table) else ():
+        counts = np.bincount(np.concatenate([one.rows for one in blocks if one.kind == kind]))
+        if counts.max() > 1:
+            twice = keys.iloc[counts.argmax()].to_dict()
+            raise given_twice(twice, f"{kind} forecast", "Among the files")
+    return Submissions(keys, blocks, task_ids)
 
 
-def _required(table: Table, *names: str) -> str:
-    if found := first_of(table, *names):
-        return found
-    raise InputError(
-        f"{table.name} is not a file of quantile forecasts: it has no column {' or '.join(names)}. "
-        "Use the hubverse's columns, as `covjax forecast` writes them."
-    )
+def _column(cells: pa.ChunkedArray, name: str) -> pd.Categorical | np.ndarray:
+    """Codes that one file writes as 01 and another as 1 get the longer spelling."""
+    if cells.type == pa.date32():
+        return cells.cast(pa.timestamp("s")).to_numpy()
+    if cells.type != pa.string():
+        return cells.to_numpy()
+    encoded = cells.fill_null("").combine_chunks().dictionary_encode()
+    texts = encoded.dictionary.to_pylist()
+    if name != "model":
+        longest = {comparable(text): text for text in sorted(texts, key=len)}
+        texts = [longest[comparable(text)] for text in texts]
+    codes, distinct = pd.factorize(pd.array(texts, "str"), sort=True)
+    return pd.Categorical.from_codes(codes[encoded.indices.to_numpy()], distinct, validate=False)

@@ -62,18 +62,20 @@ def test_both_layouts_give_the_same_score():
 
 
 def test_skill_is_relative_on_shared_forecasts_only():
-    own = [hubverse([7], [0.5], model_id="a"), hubverse([109], [0.5], model_id="a", horizon=2)]
+    earlier = {"reference_date": "2021-02-27", "horizon": 2}
+    own = [hubverse([7], [0.5], model_id="a"), hubverse([109], [0.5], model_id="a", **earlier)]
     forecasts = pd.concat([*own, hubverse([1], [0.5], model_id="Hub-baseline")])
     summary = covjax.score(forecasts, TRUTH).summary()
     assert (summary["wis"], summary["relative_wis"]) == (51, 2 / 8)
 
 
-@pytest.mark.parametrize("days", [12, 40])
+@pytest.mark.parametrize("days", [25, 60])
 @pytest.mark.parametrize(
     ("column", "total"), [("deaths", False), ("deaths", True), ("total deaths", True)]
 )
 def test_daily_truth_is_turned_into_the_weeks_that_were_forecast(column, total, days):
-    new, dates = np.arange(days), pd.date_range(end="2021-03-13", periods=days)
+    new = np.random.default_rng(0).poisson(10, days)
+    dates = pd.date_range(end="2021-03-13", periods=days)
     truth = pd.DataFrame({"Land": "NA", "Tag": dates, column: 500 + new.cumsum() if total else new})
     week = new[-7:].sum()
     scores = covjax.score(hubverse(week * np.array([0.4, 0.6, 0.9])), truth).scores
@@ -82,10 +84,11 @@ def test_daily_truth_is_turned_into_the_weeks_that_were_forecast(column, total, 
 
 def test_a_rising_truth_that_fits_neither_reading_is_asked_about():
     dates = pd.date_range(end="2021-03-13", periods=40)
-    truth = pd.DataFrame({"location": "NA", "date": dates, "deaths": 100 * np.arange(40)})
-    with pytest.raises(InputError, match="pass --cumulative"):
+    counts = np.random.default_rng(0).poisson(100 * 1.25 ** np.arange(40))
+    truth = pd.DataFrame({"location": "NA", "date": dates, "deaths": counts})
+    with pytest.raises(InputError, match="--cumulative or --no-cumulative"):
         covjax.score(hubverse(), truth)
-    for cumulative, observed in (True, 700), (False, 25_200):
+    for cumulative, observed in (True, counts[-1] - counts[-8]), (False, counts[-7:].sum()):
         assert (
             covjax.score(hubverse(), truth, cumulative=cumulative).scores["observed"][0] == observed
         )
@@ -148,8 +151,8 @@ def test_odd_forecasts_are_counted():
 @pytest.mark.parametrize(
     ("forecasts", "truth", "message"),
     [
-        (TRUTH, TRUTH, "not a file of quantile forecasts"),
-        (hubverse(output_type="sample"), TRUTH, "no rows whose output_type"),
+        (TRUTH, TRUTH, "not a file of forecasts"),
+        (hubverse(output_type="pmf"), TRUTH, "no quantiles, samples or point"),
         (hubverse(levels=(25, 50, 75)), TRUTH, "between 0 and 1"),
         (hubverse(levels=(0.5, 0.5, 0.75)), TRUTH, "given twice"),
         (hubverse(levels=(0.1, 0.5, 0.75)), TRUTH, "pair up"),

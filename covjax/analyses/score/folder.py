@@ -1,0 +1,213 @@
+"""Every submission in a hub's folder. One that is broken is named and skipped.
+
+A team's files are read together, straight from Arrow. If that fails, each goes through the shared
+reader, which copes with more and can name the faulty cell.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covjax.analyses.forecast.records import ONLY_LOCATION
+from covjax.analyses.hubs.files import UNREADABLE, read_arrow, round_in_name
+from covjax.analyses.hubs.hub import Hub, Question
+from covjax.analyses.score.gathering import SCORED_KINDS, Rows, gather
+from covjax.analyses.score.layout import Layout, hub_layout, layout_of
+from covjax.analyses.score.runs import Runs, csv_runs, table_runs
+from covjax.analyses.score.submissions import Part, read_part
+from covjax.data import as_table, read_table
+from covjax.errors import InputError
+from covjax.threads import in_threads
+
+# Enough to spread each call's fixed cost, and little enough to stay in the processor's cache.
+_BATCH_BYTES = 2**24
+_OTHER_KINDS = ("pmf", "cdf")
+
+
+class _File(NamedTuple):
+    """`made` is the date of the round that the file is named for."""
+
+    path: Path
+    model: str
+    made: np.datetime64 | None
+
+
+class HubForecasts(NamedTuple):
+    """`skipped` gives the reason for each broken file, by its path in the hub."""
+
+    parts: list[Part]
+    skipped: dict[str, str]
+    files: int
+
+
+def read_hub(hub: Hub, question: Question, wanted: Callable[[np.datetime64], bool]) -> HubForecasts:
+    """The forecasts of one target, from all files but those of rounds that are not `wanted`."""
+    dates, skipped = {one.id: one.date for one in question.rounds}, {}
+    batches: list[list[_File]] = []
+    for model, paths in hub.model_files.items():
+        files: dict[object, _File] = {}
+        for path in paths:
+            name = round_in_name(path.name)
+            made = dates.get(name or "", _date_or_none(name))
+            if name in files:
+                skipped[path] = f"{files[name].path.name} is for the same round."
+            elif made is None or wanted(made):
+                files[name or path] = _File(path, model, made)
+        batches += _batches(list(files.values()))
+    parts = []
+    for found, faults in in_threads(lambda batch: _read(batch, hub, question), batches):
+        parts += found
+        skipped |= faults
+    named = {path.relative_to(hub.folder).as_posix(): why for path, why in sorted(skipped.items())}
+    return HubForecasts(parts, named, sum(map(len, batches)))
+
+
+def _date_or_none(name: str | None) -> np.datetime64 | None:
+    try:
+        return np.datetime64(name, "D") if name and "-" in name else None
+    except ValueError:
+        return None
+
+
+def _batches(files: list[_File]) -> Iterator[list[_File]]:
+    # Parquet and Arrow files unpack to many times their size.
+    sizes = [_size(file.path) * (1 if file.path.suffix == ".csv" else 16) for file in files]
+    turns = np.cumsum(sizes) // _BATCH_BYTES
+    for _, group in itertools.groupby(zip(turns, files, strict=True), lambda pair: pair[0]):
+        yield [file for _, file in group]
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _read(files: list[_File], hub: Hub, question: Question) -> tuple[list[Part], dict[Path, str]]:
+    """The files' forecasts, and what is wrong with the broken ones, which halving finds."""
+    try:
+        return _read_plainly(files, hub, question), {}
+    except (*UNREADABLE, KeyError, InputError):
+        if len(files) > 1:
+            middle = len(files) // 2
+            first, second = (
+                _read(half, hub, question) for half in (files[:middle], files[middle:])
+            )
+            return first[0] + second[0], first[1] | second[1]
+    try:
+        return _read_carefully(files[0], hub, question), {}
+    except InputError as error:
+        return [], {files[0].path: str(error)}
+    except UNREADABLE as error:
+        return [], {files[0].path: f"It cannot be read ({error})."}
+
+
+def _runs(paths: list[Path], hub: Hub, layout: Layout) -> Runs:
+    in_own_folder = all(path.parent.parent == hub.output_folder for path in paths)
+    if in_own_folder and all(path.suffix == ".csv" for path in paths):
+        with contextlib.suppress(ValueError):
+            return csv_runs(paths)
+    tables = [read_arrow(path, hub.output_folder, (layout.value,)) for path in paths]
+    if not all(map(len, tables)):
+        raise InputError("A file is empty.")
+    return table_runs(tables, [*layout.task_columns, *layout.others, "output_type"])
+
+
+def _read_plainly(files: list[_File], hub: Hub, question: Question) -> list[Part]:
+    layout = hub_layout(question)
+    heads, file_of_run, lengths, ids, id_texts, values = _runs(
+        [one.path for one in files], hub, layout
+    )
+    kinds = pc.index_in(_texts(heads, "output_type"), pa.array([*SCORED_KINDS, *_OTHER_KINDS]))
+    if kinds.null_count:
+        raise InputError("An output type is unknown.")
+    kinds = kinds.to_numpy()
+    wanted = kinds < len(SCORED_KINDS)
+    for name, value in question.keys.items():
+        wanted &= pc.equal(_texts(heads, name), value).fill_null(False).to_numpy()
+    if not wanted.any():
+        return []
+    if not wanted.all():
+        chosen = np.repeat(wanted, lengths)
+        heads, ids, values = heads.filter(wanted), ids[chosen], values[chosen]
+    if not np.isfinite(values.sum()):
+        raise InputError("A value is missing.")
+    made = np.array([file.made for file in files], "datetime64[D]")[file_of_run[wanted]]
+    keys = _keys(heads, layout, files[0].model, question.name, made)
+    rows = Rows(keys, kinds[wanted], lengths[wanted], ids, id_texts, values)
+    return [Part(gather(rows, layout.others, files[0].path.name), layout.others, 0)]
+
+
+def _texts(table: pa.Table, name: str) -> pa.ChunkedArray:
+    return table[name].cast(pa.string())
+
+
+def _keys(heads: pa.Table, layout: Layout, model: str, target: str, made: np.ndarray) -> pa.Table:
+    """The task ids in their types. `made` holds the dates that the files are named for, or NaT."""
+
+    def typed(name: str | None, kind: pa.DataType, default: object = None) -> pa.ChunkedArray:
+        if not name:
+            return pa.repeat(pa.scalar(default, kind), len(heads))
+        if heads[name].null_count:
+            raise InputError("A task id is missing.")
+        return heads[name].cast(kind)
+
+    stated = typed(layout.made, pa.date32()).to_numpy() if layout.made else made
+    if np.any((stated != made) & ~np.isnat(made)) or np.isnat(stated).any():
+        raise InputError("A row is for another round.")
+    columns = {
+        "model": typed(None, pa.string(), model),
+        "reference_date": pa.array(stated, pa.date32()),
+        "target": typed(None, pa.string(), target),
+        "horizon": typed(layout.horizon, pa.float64(), np.nan),
+        "target_end_date": typed(layout.end, pa.date32()),
+        "location": typed(layout.location, pa.string(), ONLY_LOCATION),
+        "period": typed(None, pa.string(), ""),
+        "in_round": typed(None, pa.bool_(), True),
+    }
+    return pa.table({name: typed(name, pa.string()) for name in layout.others} | columns)
+
+
+def _read_carefully(file: _File, hub: Hub, question: Question) -> list[Part]:
+    path = file.path
+    if path.suffix == ".csv":
+        table = read_table(path)
+    else:
+        table = as_table(read_arrow(path, hub.output_folder).to_pandas(), path.name)
+    own = hub_layout(question)
+    for name in *own.task_columns, *own.others:
+        table.column(name)  # names the one that is missing
+    layout = layout_of(table, question)._replace(model=None)
+    for name, value in question.keys.items():
+        table = table.take(table.keys(name) == value)
+    if layout.kind:
+        table = table.take(~np.isin(table.keys(layout.kind), _OTHER_KINDS))
+    if not len(table):
+        return []
+    for name in filter(None, (layout.value, layout.made, layout.horizon, layout.end)):
+        for row in np.flatnonzero(table.missing(name)):
+            raise table.error(name, row, "is missing")
+    if layout.made and file.made is not None:
+        for row in np.flatnonzero(table.dates(layout.made) != file.made):
+            raise table.error(layout.made, row, "is not the round that the file is named for")
+    if not layout.made and file.made is None:
+        raise InputError("It is named for none of the hub's rounds.")
+    part = read_part(table, layout, file.model, file.made)
+    return [for_hub(part, question, in_round=True)]
+
+
+def for_hub(part: Part, question: Question, in_round: bool = False) -> Part:
+    """The part with the hub's name for its target, which several task ids, or none, may spell."""
+    keys = part.gathered.keys
+    spelt = pc.is_in(keys["target"], pa.array([" ".join(question.keys.values()), ""]))
+    changes = {"target": pc.if_else(spelt, question.name, keys["target"])}
+    if in_round:
+        changes["in_round"] = pa.repeat(True, len(keys))
+    for name, column in changes.items():
+        keys = keys.set_column(keys.column_names.index(name), name, column)
+    task_ids = tuple(name for name in list(question.units)[1:] if name in keys.column_names)
+    return Part(part.gathered._replace(keys=keys), task_ids or part.task_ids, part.other_rows)
