@@ -1,0 +1,1 @@
+"""Ranking a hub of FluSight's size, beside scripts with pandas or Polars and scoringrules."""
