@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from covjax.data.table import Kind, Table
 
@@ -101,7 +101,9 @@ def differs_between(label: Profile, outcome: np.ndarray) -> bool:
     between = np.sum(np.bincount(codes, ranks) ** 2 / np.maximum(sizes, 1))
     within = max(np.sum(ranks**2) - between, 1e-12)
     free = np.count_nonzero(sizes) - 1, len(codes) - np.count_nonzero(sizes)
-    return min(free) > 0 and special.fdtrc(*free, between / free[0] * free[1] / within) < _CHANCE
+    return (
+        min(free) > 0 and scipy.special.fdtrc(*free, between / free[0] * free[1] / within) < _CHANCE
+    )
 
 
 def follows(number: Profile, outcome: np.ndarray) -> bool:
@@ -116,7 +118,7 @@ def follows(number: Profile, outcome: np.ndarray) -> bool:
     trend = np.corrcoef(means, np.arange(len(means)))[0, 1]
     smoothness = np.corrcoef(means[1:], means[:-1])[0, 1] if np.ptp(means[1:-1]) else 0
     strongest = np.arctanh(min(max(abs(trend), smoothness), 0.999999))
-    return bool(special.ndtr(-strongest * np.sqrt(len(means) - 3)) < _CHANCE)
+    return bool(scipy.special.ndtr(-strongest * np.sqrt(len(means) - 3)) < _CHANCE)
 
 
 def spacing(number: Profile) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from covjax.data.patterns import Profile
 from covjax.data.table import Table
@@ -176,6 +176,8 @@ def _evidence(
         excess = np.maximum(sums / np.maximum(largest[own], 1e-300) - 1, 1)
         each = 1 + np.log2(np.maximum(steps, 1)) / 2 + 3 * np.log2(np.where(hits, excess, 1))
         # With many columns, some row is bound to fit in a few of them.
-        choices = np.log2(special.comb(np.minimum((parts[own] >= 2).sum(1), 1000), hits.sum(1)) + 1)
+        choices = np.log2(
+            scipy.special.comb(np.minimum((parts[own] >= 2).sum(1), 1000), hits.sum(1)) + 1
+        )
         bits[rows] = np.maximum((each * hits).sum(1) - choices + 1, 0) + 2 * _PROOF * labelled[rows]
     return bits, int(np.sum((parts >= 2).any(axis=1)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+import scipy
 
 from covjax.data.cells import quote
 from covjax.data.vocabulary import suggests
@@ -54,7 +54,7 @@ def _judge(values: np.ndarray) -> tuple[bool, bool]:
     countable = len(variances) >= _MANY_RISES and not np.any(values % 1 > 0)
     quiet = countable and variances.quantile(0.75) < 0.1
     # Amounts with this much noise would have fallen far more often.
-    falls_due = np.nansum(ndtr(-trend / spread).to_numpy())
+    falls_due = np.nansum(scipy.special.ndtr(-trend / spread).to_numpy())
     if quiet or falls_due > 5 + 3 * falls.sum():
         return True, True
     total = rises.sum() >= _MANY_RISES and falls.sum() <= 0.03 * rises.sum() and _slows(values)
