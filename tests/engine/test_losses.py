@@ -4,8 +4,10 @@ import jax
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
+import sklearn.metrics
 
-from covjax import losses
+from covjax import InputError, losses
 from covjax.models.activations import elu
 
 ERRORS = np.float32(np.geomspace(1e-4, 1e8, 97) * (-1.0) ** np.arange(97))
@@ -47,3 +49,50 @@ def test_elu_and_its_slope():
     np.testing.assert_allclose(elu(z), exact, rtol=3e-4)
     slopes = jax.grad(lambda z: elu(z).sum())(z)
     np.testing.assert_allclose(slopes, np.exp(np.minimum(z, 0)), atol=2e-7)
+
+
+COUNTS = np.array([0, 1, 2, 3, 17, 400, 90_000, 3_000_000], np.float32)
+OFFSETS = np.float32(np.log(COUNTS + 0.5))
+LOG_RATES = np.float32([0.5, -1, 2, 0, 0.3, -0.1, 0.01, 0.001])
+MEANS = np.exp(np.float64(LOG_RATES + OFFSETS))
+
+
+def test_poisson_is_scipys_also_for_large_counts():
+    found = jax.jit(losses.poisson)(LOG_RATES, (COUNTS, OFFSETS))
+    expected = -scipy.stats.poisson.logpmf(np.float64(COUNTS), MEANS)
+    np.testing.assert_allclose(found[:6], expected[:6], rtol=1e-5)
+    np.testing.assert_allclose(found[6:], expected[6:], rtol=2e-3)
+
+
+@pytest.mark.parametrize("dispersion", [1e-3, 0.3, 20])
+def test_the_negative_binomial_is_scipys(dispersion):
+    chance = 1 / (1 + dispersion * MEANS)
+    expected = -scipy.stats.nbinom.logpmf(np.float64(COUNTS), 1 / dispersion, chance)
+    loss, targets = jax.jit(losses.negative_binomial), (COUNTS, OFFSETS)
+    np.testing.assert_allclose(loss(LOG_RATES, targets, dispersion), expected, rtol=1e-3)
+    np.testing.assert_allclose(loss((LOG_RATES, np.log(dispersion)), targets), expected, rtol=1e-3)
+
+
+def test_cross_entropy_is_scikit_learns():
+    logits, labels = np.float32([[1, 2, -3], [0, 9, 1], [4, 4, 4]]), np.array([2, 1, 0])
+    expected = sklearn.metrics.log_loss(labels, scipy.special.softmax(np.float64(logits), 1))
+    loss = jax.jit(losses.cross_entropy)
+    for targets in labels, np.eye(3)[labels]:
+        assert loss(logits, targets).mean() == pytest.approx(expected, rel=1e-5)
+    yes_or_no = loss(np.float32([700, -700, 1]), np.array([False, False, True]))
+    np.testing.assert_allclose(yes_or_no, [700, 0, np.log1p(np.exp(-1))], rtol=1e-6)
+    assert np.isnan(loss(logits, labels + 1)).tolist() == [True, False, False]
+
+
+def test_the_quantile_loss_is_scikit_learns():
+    predictions, targets = np.float32([[0, 1], [2, 5], [-1, 0]]), np.float32([0.5, 1, 3])
+    found = jax.jit(losses.quantile)(predictions, targets, np.array([0.1, 0.8])).mean(0)
+    for level, column, loss in zip((0.1, 0.8), predictions.T, found, strict=True):
+        assert loss == pytest.approx(
+            sklearn.metrics.mean_pinball_loss(targets, column, alpha=level)
+        )
+
+
+def test_offsets_are_never_broadcast():
+    with pytest.raises(InputError, match="shape"):
+        losses.poisson(LOG_RATES, (COUNTS, OFFSETS[:, None]))
