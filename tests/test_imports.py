@@ -18,6 +18,7 @@ LAYERS = [
     ["execution"],
     ["training"],
     ["statistics", "solvers", "metrics", "models", "losses"],
+    ["xla"],
     ["cache", "errors", "folds", "memory", "scaling", "writing", "threads", "__init__"],
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from benchmarks.networks.workloads import Workload
@@ -22,15 +22,15 @@ class Recorder(Runner):
         default_factory=lambda: collections.defaultdict(list)
     )
 
-    def map(self, jobs: Sequence[Job], label: str = "Training") -> Any:
-        results = super().map(jobs, label)
-        for job, leaves in zip(jobs, results, strict=True):
+    def stream(self, jobs: Sequence[Job], label: str) -> Iterator[Any]:
+        for index, leaves in super().stream(jobs, label):
+            job = jobs[index]
             if job.function is train_chunk and (kind := _kind(job.shared)):
-                size = job.shared.recipe.batch_size
-                batches = [-(-int(v.rows.size) // size) for v in job.chunk.variants]
+                sizes = [int(job.shared.arrays.one(i).rows.size) for i in job.chunk.members]
+                batches = [-(-size // job.shared.recipe.batch_size) for size in sizes]
                 epochs = [leaf for leaf in leaves if leaf.dtype.kind == "i"][-1]  # a Fit's last
                 self.fits[kind] += zip(batches, epochs.tolist(), strict=True)
-        return results
+            yield index, leaves
 
     def workloads(self) -> list[Workload]:
         """Like networks as one workload, which suits an ensemble better than their real order."""
@@ -46,7 +46,7 @@ def _kind(shared: Shared) -> Workload | None:
     recipe, module = shared.recipe, shared.recipe.module
     if not isinstance(module, MLP | CNN | LSTM | GRU | Experts) or not recipe.batch_size:
         return None
-    _, *middle, features = shared.inputs.shape
+    _, *middle, features = shared.arrays.one(0).inputs.shape
     batch, window = recipe.batch_size, math.prod(middle)
     if isinstance(module, Experts):  # as the perceptron within; its rows come in pieces
         sizes = (module.width,), features, batch * window, 0, 1, 2 * module.branches + 2

@@ -1,8 +1,18 @@
 """Running many pure calls on the cores, GPUs or cluster at hand."""
 
 from covjax.execution.devices import configure
-from covjax.execution.many import fit_many
+from covjax.execution.many import fit_in_parts, fit_many
 from covjax.execution.predicting import predict_many
 from covjax.execution.runner import Job, Runner, Worker
+from covjax.execution.sweep import Sweep
 
-__all__ = ["Job", "Runner", "Worker", "configure", "fit_many", "predict_many"]
+__all__ = [
+    "Job",
+    "Runner",
+    "Sweep",
+    "Worker",
+    "configure",
+    "fit_in_parts",
+    "fit_many",
+    "predict_many",
+]

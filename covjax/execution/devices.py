@@ -1,7 +1,10 @@
 """JAX's process-wide settings, and the devices that work runs on."""
 
+import contextlib
+import functools
 import os
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
 import jax
 from joblib import cpu_count
@@ -30,6 +33,22 @@ def configure(device: Literal["auto", "cpu", "gpu"] | str = "auto") -> None:
         )
 
 
+class TracingSettings(NamedTuple):
+    """JAX's settings that change a program. A `with` block sets them for its own thread only."""
+
+    x64: bool
+    matmul_precision: str | None
+
+    @classmethod
+    def current(cls) -> "TracingSettings":
+        return cls(jax.enable_x64.value, jax.default_matmul_precision.value)
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        with jax.enable_x64(self.x64), jax.default_matmul_precision(self.matmul_precision):
+            yield
+
+
 def local_slots(on_host: bool = False) -> list[Device]:
     """A device for each thread: every GPU once, or the CPU once per core that may be used.
 
@@ -38,4 +57,9 @@ def local_slots(on_host: bool = False) -> list[Device]:
     gets a thread per core beside a GPU too.
     """
     devices = jax.local_devices()
-    return [devices[0]] * cpu_count() if on_host or devices[0].platform == "cpu" else devices
+    return [devices[0]] * _cores() if on_host or devices[0].platform == "cpu" else devices
+
+
+@functools.cache
+def _cores() -> int:
+    return cpu_count()  # it reads several files, which takes as long as a small fit

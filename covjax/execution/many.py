@@ -1,20 +1,23 @@
 """`fit_many`: the engine's pure functions, mapped over variants a chunk at a time."""
 
-import dataclasses
-import math
-from collections.abc import Sequence
+import collections
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 
-from covjax.errors import InputError
-from covjax.execution.planning import Chunk, plan, resolve
+from covjax.execution.grouping import Group, Grouper
+from covjax.execution.planning import plan, size_in_bytes
 from covjax.execution.runner import Arrays, Job, Runner
-from covjax.execution.stacks import Shared, compile_chunk, train_chunk, trimmed
-from covjax.training import Fit, Recipe, Variant, finish, init
-from covjax.training.network import PyTree, count_rows, narrowed
+from covjax.execution.stacks import UNCHECKED_BYTES, Shared, train_chunk
+from covjax.execution.sweep import Sweep, fill, room_for
+from covjax.execution.variants import by_field
+from covjax.memory import require_memory
+from covjax.training import Fit, Recipe, Variant
+from covjax.training.network import PyTree, shaped_like
+
+Task = tuple[Recipe, Sequence[Variant]]
 
 
 def fit_many(
@@ -26,11 +29,21 @@ def fit_many(
     keep_params: bool = True,
     runner: Runner | None = None,
     label: str = "Training",
+    cpu_lanes: int | None = None,
 ) -> Fit:
     """Train each variant as `fit` would, on every core or GPU.
 
-    Gives one `Fit` of NumPy arrays with a leading axis over the variants; `fits[i]` picks one.
-    Without `keep_params` the weights are dropped, which leaves losses and test predictions.
+    Args:
+        inputs, targets: arrays of (rows, ...) that the variants share, or dicts or tuples of
+            them. Either may be None if every variant has its own.
+        keep_params: if False the weights are dropped, which leaves losses and test predictions.
+        runner: where the work runs, and who hears of its progress under `label`.
+        cpu_lanes: how many variants a CPU core trains at once; by default, as many as pay.
+            With 1, brief calls with different numbers of variants share a compiled program.
+
+    Returns:
+        One `Fit` of NumPy arrays with a leading axis over the variants; `fits[i]` picks one. If
+        a hyper-parameter such as a width makes the modules differ, a `Sweep`, which is used alike.
 
     >>> import optax
     >>> from covjax import MLP, Status, losses
@@ -41,12 +54,12 @@ def fit_many(
     >>> int(fits.loss.argmin()), Status(fits.status[2]).name
     (1, 'DIVERGED')
     """
-    settings: dict[str, Any] = {"keep_params": keep_params, "runner": runner, "label": label}
-    return fit_recipes([(recipe, variants)], inputs, targets, **settings)[0]
+    tasks = [(recipe, variants)]
+    return _Training(tasks, inputs, targets, keep_params, runner, cpu_lanes).results(label)[0]
 
 
 def fit_recipes(
-    tasks: Sequence[tuple[Recipe, Sequence[Variant]]],
+    tasks: Sequence[Task],
     inputs: PyTree,
     targets: PyTree,
     *,
@@ -55,65 +68,105 @@ def fit_recipes(
     label: str = "Training",
 ) -> list[Fit]:
     """`fit_many` for each recipe and its variants, with the recipes compiled side by side."""
-    runner = runner or Runner()
-    inputs, targets = narrowed(jax.device_get((inputs, targets)))
-    plans = [_plan(Shared(r, inputs, targets, keep_params), v, runner) for r, v in tasks]
-    if len(plans) > 1:  # or else every worker would wait for the same compilation
-        runner.map([Job(compile_chunk, shared, c[0]) for shared, c, _ in plans], "Compiling")
-    jobs = [Job(train_chunk, shared, c, c.cost) for shared, chunks, _ in plans for c in chunks]
-    results = iter(runner.map(jobs, label))
-    return [
-        structure.unflatten(_gather(chunks, [next(results) for _ in chunks]))
-        for _, chunks, structure in plans
-    ]
+    return _Training(tasks, inputs, targets, keep_params, runner).results(label)
 
 
-def _plan(
-    shared: Shared, variants: Sequence[Variant], runner: Runner
-) -> tuple[Shared, list[Chunk], Any]:
-    """What the chunks share, the chunks, and the structure of their result."""
-    if not len(variants):
-        raise InputError("there are no variants to fit")
-    recipe, inputs, targets, keep_params = shared
-    variants = resolve(recipe, variants, count_rows(inputs, targets))
-    recipe = recipe.replace(hyper={}, module=_comparable(recipe.module))
-    setup = (recipe, variants[0], inputs, targets)
-    state = jax.eval_shape(init, *setup)
-    shape = trimmed(jax.eval_shape(finish, state, *setup), keep_params)
-    steps = max(math.prod(leaf.shape[1:-1]) for leaf in jax.tree.leaves(inputs))
-    chunks = plan(recipe, variants, state, shape, steps, runner)
-    return shared._replace(recipe=recipe), chunks, jax.tree.structure(shape)
+def fit_in_parts(
+    recipe: Recipe,
+    inputs: PyTree,
+    targets: PyTree,
+    variants: Sequence[Variant],
+    *,
+    keep_params: bool = True,
+    runner: Runner | None = None,
+    label: str = "Training",
+) -> Iterator[tuple[np.ndarray, Fit]]:
+    """`fit_many` for results too large to keep: some variants' positions and fits at a time."""
+    training = _Training([(recipe, variants)], inputs, targets, keep_params, runner)
+    for _, group, members, leaves in training.run(label):
+        yield group.positions[members], shaped_like(group.engine.fit, leaves)
 
 
-def _comparable(module: nn.Module) -> nn.Module:
-    """Programs are looked up by comparing modules, which fails on an array among their fields.
+class _Training:
+    """The groups of several tasks' variants, each with its task's number."""
 
-    Such a module gets a class of its own, and so equals only itself.
-    """
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        inputs: PyTree,
+        targets: PyTree,
+        keep_params: bool,
+        runner: Runner | None,
+        cpu_lanes: int | None = None,
+    ) -> None:
+        self._runner, self._keep_params, self._tasks = runner or Runner(), keep_params, len(tasks)
+        self._workers, self._platform = self._runner.capacity()
+        self._lanes = self._runner.lanes or (cpu_lanes if self._platform == "cpu" else None)
+        self.groups: list[tuple[int, Group]] = []
+        for task, (recipe, variants) in enumerate(tasks):
+            table = by_field(variants, inputs, targets)
+            grouper = Grouper(recipe, keep_params, self._platform)
+            found = grouper.groups(table, np.arange(len(table.key.codes)))
+            self.groups += [(task, group) for group in found]
 
-    def fields(module: nn.Module) -> dict[str, Any]:
-        names = {field.name for field in dataclasses.fields(module)} - {"parent"}
-        return {name: getattr(module, name) for name in names}
+    def results(self, label: str) -> list[Any]:
+        """The fits of each task. If they would not fit in memory, they are refused beforehand."""
+        needed = sum(len(g.positions) * size_in_bytes(g.engine.fit) for _, g in self.groups)
+        if needed > UNCHECKED_BYTES:
+            require_memory(
+                f"Keeping {sum(len(group.positions) for _, group in self.groups):,} fits",
+                needed,
+                "Train fewer variants (seeds, folds or candidates), or smaller networks.",
+            )
+        results = [_Results([g for t, g in self.groups if t == i]) for i in range(self._tasks)]
+        for task, group, members, leaves in self.run(label):
+            results[task].add(group, members, leaves)
+        return [result.joined() for result in results]
 
-    def holds_array(value: Any) -> bool:
-        if isinstance(value, nn.Module):
-            return any(map(holds_array, jax.tree.leaves(fields(value))))
-        return isinstance(value, np.ndarray | jax.Array)
+    def run(self, label: str) -> Iterator[tuple[int, Group, np.ndarray, Arrays]]:
+        """For each chunk as it ends: its task, group, places in the group, and fits' leaves."""
+        jobs, owners = [], []
+        for task, group in self.groups:
+            shared = Shared(
+                group.engine.recipe, group.arrays, self._keep_params, group.may_overflow
+            )
+            for chunk in plan(group, self._workers, self._platform, self._lanes):
+                jobs.append(Job(train_chunk, shared, chunk, chunk.seconds))
+                owners.append((task, group, chunk.members))
+        for index, leaves in self._runner.stream(jobs, label):
+            yield *owners[index], leaves
 
-    if not holds_array(module):
-        return module
-    return type(type(module).__name__, (type(module),), {})(**fields(module))
+
+class _Results:
+    """The fits of one task, filled in as they arrive. Groups with like networks are one part."""
+
+    def __init__(self, groups: list[Group]) -> None:
+        alike = collections.defaultdict(list)
+        for group in groups:
+            alike[_network_outline(group.engine.fit) if len(groups) > 1 else None].append(group)
+        count = sum(len(group.positions) for group in groups)
+        self._part_of, self._places = np.empty(count, int), np.empty(count, int)
+        self._parts = []
+        for part, members in enumerate(alike.values()):
+            positions = np.sort(np.concatenate([group.positions for group in members]))
+            self._part_of[positions], self._places[positions] = part, np.arange(len(positions))
+            shapes = zip(*(jax.tree.leaves(group.engine.fit) for group in members), strict=True)
+            leaves = [room_for([(x.shape, x.dtype) for x in one], len(positions)) for one in shapes]
+            self._parts.append((jax.tree.structure(members[0].engine.fit), leaves))
+
+    def add(self, group: Group, members: np.ndarray, leaves: Arrays) -> None:
+        _, rooms = self._parts[self._part_of[group.positions[0]]]
+        places = self._places[group.positions[members]]
+        for room, leaf in zip(rooms, leaves, strict=True):
+            fill(room, places, leaf)
+
+    def joined(self) -> Any:
+        fits = [jax.tree.unflatten(structure, leaves) for structure, leaves in self._parts]
+        return fits[0] if len(fits) == 1 else Sweep(fits, self._part_of, self._places)
 
 
-def _gather(chunks: list[Chunk], results: list[Arrays]) -> Arrays:
-    """Put each leaf's parts in the order of the variants, padding test predictions with NaN."""
-    leaves = []
-    for parts in zip(*results, strict=True):
-        shape = sum(map(len, parts)), *max(part.shape[1:] for part in parts)
-        leaf: Any = np.empty(shape, parts[0].dtype)
-        if any(part.shape[1:] != shape[1:] for part in parts):
-            leaf.fill(np.nan)
-        for chunk, part in zip(chunks, parts, strict=True):
-            leaf[chunk.positions, *map(slice, part.shape[1:])] = part
-        leaves.append(leaf)
-    return leaves
+def _network_outline(fit: Fit) -> Hashable:
+    """Equal for fits that can be stacked, once their histories and test rows are padded."""
+    bare = fit.replace(training_loss=None, validation_loss=None, test_predictions=None)
+    leaves, structure = jax.tree.flatten(bare)
+    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)

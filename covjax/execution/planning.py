@@ -1,200 +1,156 @@
-"""Cutting variants into chunks that share a compiled shape and suit the device."""
+"""Cutting a group of variants into stacks that suit the device, and the stacks into chunks.
 
-import collections
-import operator
-from collections.abc import Sequence
+A stack's size affects rounding. So on a CPU it follows from the work alone, never from the clock
+or the number of workers, and a resumed or distributed run gives the same bytes.
+"""
+
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from covjax.errors import InputError
-from covjax.execution.runner import Runner
-from covjax.memory import require_memory
-from covjax.training import Fit, Recipe, Stages, State, Variant
-from covjax.training.network import narrowed
-from covjax.training.rows import Rows
+from covjax.execution.costs import StepCost
+from covjax.execution.grouping import Group
+from covjax.execution.variants import DATA_FIELDS
 
-_ROW_FIELDS = ("rows", "validation_rows", "test_rows")
-# Parameters times row-visits: a second or two of one core, which is what a broken run can lose.
-_CPU_CHUNK_COST = 2e10
-_BRIEF_COST = _CPU_CHUNK_COST / 8
-# The same for a stack on a GPU, where that is also about what compiling takes.
-STACK_COST = 4e12
-_GPU_CHUNK_BYTES = 2**32
-_GPU_LANES = 4096
+# In seconds of one core. A chunk is what a broken run can lose, and a brief stack needs no
+# progress report. A GPU gets through about 200 times as much work.
+_CHUNK_SECONDS, _BRIEF_SECONDS, GPU_SPEED = 1.5, 0.5, 200
+# Python takes this long to start a stack, and a thread to start a chunk.
+_CALL_SECONDS, _LEAST_CHUNK_SECONDS = 300e-6, 0.01
+# A stack whose step computes more values than this no longer stays in a core's cache.
+_CACHED_VALUES = 2**21
+# Smaller stacks leave work for more cores, and are worth a tenth of the time on two.
+_TOLERANCE = 1.1
+# A stack waits for its slowest fit. Each doubling adds about this share, if fits can stop early.
+_WAITING = 0.15
+# With this many variants to a set of rows, each stack is given one set, which its lanes share.
+_SHARERS = 8
+_GPU_CHUNK_BYTES, _GPU_LANES = 2**32, 4096
 
 
 class Chunk(NamedTuple):
-    """Variants that one worker trains, `lanes` at a time.
+    """Stacks that one worker trains in turn.
 
-    `brief` fits need no progress report. A `lengthy` chunk is one of so many, or so dear, that
-    each core gains from its own copy of the program.
+    Attributes:
+        members: the variants, by their places in the group.
+        ends: where in `members` each stack ends.
+        lanes: the size that each stack is filled up to.
+        mapped: for each leaf of a variant, whether it differs within a stack.
+        seconds: roughly what one core needs.
+        brief: a stack is trained in one call, without reports of its progress.
     """
 
-    positions: np.ndarray
-    variants: list[Variant]
-    capacities: dict[str, int]
+    members: np.ndarray
+    ends: np.ndarray
     lanes: int
-    cost: float
+    mapped: tuple[bool, ...]
+    seconds: float
     brief: bool
-    lengthy: bool
-
-    def stack(self, first: int, lanes: int) -> Variant:
-        """`lanes` variants along a new axis, the last one repeated if they run out; or just one."""
-        padded = [
-            v._replace(**{name: getattr(v, name).padded(n) for name, n in self.capacities.items()})
-            for v in self.variants[first : first + lanes]
-        ]
-        padded += padded[-1:] * (lanes - len(padded))
-        return padded[0] if lanes == 1 else jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
 
 
-def resolve(recipe: Recipe, variants: Sequence[Variant], total: int) -> list[Variant]:
-    """Variants of NumPy arrays with one structure. Rows that they share are checked once."""
-    known: dict[int, Rows] = {}
+def plan(group: Group, workers: int, platform: str, lanes: int | None) -> list[Chunk]:
+    """Chunks of like cost, with `lanes` variants to a stack, or else as many as pay."""
+    engine, count, on_cpu = group.engine, len(group.sizes), platform == "cpu"
+    sharing = on_cpu and count >= _SHARERS * (group.data.max() + 1)
+    # Neighbours have about as many rows, so that no lane waits long for another.
+    order = np.lexsort((group.data, -group.sizes))
+    sets = group.data[order] if sharing else np.zeros(count, int)
+    steps = -(-group.sizes[order] // (engine.recipe.batch_size or group.sizes.max()))
+    work = _Work(steps * engine.recipe.epochs, np.flatnonzero(np.diff(sets, append=-1)) + 1)
+    if lanes:
+        lanes = work.even(lanes)
+    elif on_cpu:
+        lanes = _cpu_lanes(work, engine.cost, engine.state.best is not None)
+    else:
+        lanes = _gpu_lanes(group, work, workers)
+    starts = work.starts(lanes)
+    seconds = work.seconds(starts, lanes, engine.cost)
+    brief = bool(seconds.max() <= _BRIEF_SECONDS * (1 if on_cpu else GPU_SPEED))
+    mapped = group.arrays.differing(DATA_FIELDS if sharing else ())
+    bounds = np.append(starts, count)
+    return [
+        Chunk(
+            order[bounds[a] : bounds[b]],
+            bounds[a + 1 : b + 1] - bounds[a],
+            lanes,
+            mapped,
+            seconds[a:b].sum(),
+            brief,
+        )
+        for a, b in _cuts(seconds, workers, on_cpu)
+    ]
 
-    def rows_of(rows: Any) -> Rows | None:
-        if rows is not None and id(rows) not in known:
-            known[id(rows)] = Rows.of(rows, total)
-        return known.get(id(rows))
 
-    variants = list(variants)  # keeps the rows alive, and so their ids distinct
-    everything = np.arange(total)
-    ones, columns = (
-        np.ones(total, np.float32),
-        [v.columns for v in variants if v.columns is not None],
+def _cuts(seconds: np.ndarray, workers: int, on_cpu: bool) -> list[tuple[int, int]]:
+    """Each chunk's first stack and the next one's. Small chunks let the workers end together."""
+    total = seconds.sum()
+    budget = min(max(total / (16 * workers), _LEAST_CHUNK_SECONDS), _CHUNK_SECONDS, total / workers)
+    middles = np.cumsum(seconds) - seconds / 2
+    firsts = (
+        np.flatnonzero(np.diff(middles // budget, prepend=-1)) if on_cpu else range(len(seconds))
     )
-    weighted = any(variant.weights is not None for variant in variants)
-    resolved = []
-    for variant in variants:
-        fields: dict[str, Any] = {name: getattr(variant, name) for name in _ROW_FIELDS}
-        if all(rows is None for rows in fields.values()):
-            fields["rows"] = everything
-        fields = {name: rows_of(rows) for name, rows in fields.items()}
-        if weighted and variant.weights is None:
-            fields["weights"] = ones
-        if columns and variant.columns is None:
-            fields["columns"] = np.ones_like(columns[0])
-        resolved.append(_as_arrays(variant._replace(**fields).resolve(recipe, total)))
-    _check_alike(resolved)
-    _promote([variant.hyper for variant in resolved])
-    return resolved
+    return list(zip(firsts, [*firsts[1:], len(seconds)], strict=True))
 
 
-def _as_arrays(variant: Variant) -> Variant:
-    def array(value: Any) -> Any:
-        if isinstance(value, Stages):
-            return Stages(array(value.values))
-        return narrowed(np.asarray(value))
+class _Work(NamedTuple):
+    """Each variant's steps, in falling order, and the ends of the runs that no stack may cross."""
 
-    return variant._replace(
-        key=np.asarray(variant.key),
-        hyper={name: array(value) for name, value in (variant.hyper or {}).items()},
-        columns=None if variant.columns is None else array(variant.columns),
-        weights=None if variant.weights is None else array(variant.weights),
-        params=jax.tree.map(array, variant.params),
-    )
+    steps: np.ndarray
+    ends: np.ndarray
 
+    def starts(self, lanes: int) -> np.ndarray:
+        firsts = [0, *self.ends[:-1]]
+        return np.concatenate(
+            [np.arange(*run, lanes) for run in zip(firsts, self.ends, strict=True)]
+        )
 
-def _promote(hypers: list[dict[str, Any]]) -> None:
-    """Give each name one type in all variants, so that 0.5 beside 1 is not cut down to 0."""
-    for name in hypers[0]:
-        types = {getattr(hyper[name], "values", hyper[name]).dtype for hyper in hypers}
-        if len(types) > 1:
-            common = jax.dtypes.canonicalize_dtype(np.result_type(*types))
-            for hyper in hypers:
-                hyper[name] = jax.tree.map(operator.methodcaller("astype", common), hyper[name])
+    def seconds(self, starts: np.ndarray, lanes: int, cost: StepCost) -> np.ndarray:
+        return _CALL_SECONDS + self.steps[starts] * (cost.fixed + lanes * cost.per_lane)
+
+    def even(self, most: int) -> int:
+        """The fewest lanes that make no more stacks than `most` lanes would."""
+        longest = int(np.diff(self.ends, prepend=0).max())
+        return -(-longest // -(-longest // most))
 
 
-def _check_alike(variants: list[Variant]) -> None:
-    def outline(variant: Variant) -> dict[str, Any]:
-        hyper = (variant.hyper or {}).items()
-        given = {name: True for name, value in variant._asdict().items() if value is not None}
-        return given | {f"hyper[{k!r}]": (type(v), np.shape(v)) for k, v in hyper}
-
-    first = outline(variants[0])
-    for position, variant in enumerate(variants):
-        if differences := outline(variant).items() ^ first.items():
-            raise InputError(
-                f"variants 0 and {position} differ in {min(name for name, _ in differences)}: "
-                "give it to all or to none, and in one shape"
-            )
+def _cpu_lanes(work: _Work, cost: StepCost, can_stop: bool) -> int:
+    return _best_lanes(work.steps.tobytes(), work.ends.tobytes(), cost, can_stop)
 
 
-def plan(
-    recipe: Recipe, variants: list[Variant], state: State, fit: Fit, steps: int, runner: Runner
-) -> list[Chunk]:
-    """Chunks of like cost, given the shapes of one variant's state and result.
+@functools.lru_cache(maxsize=16)
+def _best_lanes(steps: bytes, ends: bytes, cost: StepCost, can_stop: bool) -> int:
+    """The smallest stacks with which two cores are done about as soon as with any."""
+    work = _Work(np.frombuffer(steps, int), np.frombuffer(ends, int))
+    count, most = len(work.steps), max(_CACHED_VALUES // cost.values, 1)
+    doubling = [2**power for power in range(most.bit_length())]
+    candidates = {*doubling, *(-(-count // stacks) for stacks in (2, 4, 6, 8))}
 
-    `steps` is the number of time steps in a row of the inputs, at each of which weights are used.
-    A CPU core trains one variant at a time, which stays in its cache and costs only its own
-    rows and epochs. A GPU trains thousands under `vmap`.
-    """
-    _check_memory(len(variants), _bytes(fit))
-    workers, platform = runner.capacity()
-    size = sum(leaf.size for leaf in jax.tree.leaves(state.network.params))
-    costs = np.array([v.rows.size for v in variants], float) * recipe.epochs * (size + 500)
-    chunks = []
-    for group in _groups(recipe, variants):
-        members = group[np.argsort(-costs[group], kind="stable")]
-        capacities = {
-            name: max(getattr(variants[i], name).size for i in members)
-            for name in _ROW_FIELDS
-            if getattr(variants[0], name) is not None
-        }
-        dearest = costs[members[0]]
-        if runner.lanes or platform != "cpu":
-            most = runner.lanes or _most_lanes(recipe, state, capacities["rows"])
-            count = min(max(-(-len(members) // most), workers), len(members))
-            parts = np.array_split(members, count)
-            lanes = len(parts[0])
-            if dearest <= _BRIEF_COST:  # idle lanes cost less than a program for each size
-                lanes = min(most, 1 << (lanes - 1).bit_length())
-        else:
-            budget = min(_CPU_CHUNK_COST, costs.sum() / (16 * workers))
-            starts = np.diff((np.cumsum(costs[members]) - costs[members]) // budget)
-            parts, lanes = np.split(members, np.flatnonzero(starts) + 1), 1
-        brief = bool(dearest <= _BRIEF_COST and dearest * lanes <= STACK_COST)
-        lengthy = platform == "cpu" and bool(steps * costs[members].sum() / workers > _copy_cost())
-        form = brief, lengthy
-        chunks += [
-            Chunk(part, [variants[i] for i in part], capacities, lanes, costs[part].sum(), *form)
-            for part in parts
-        ]
-    return chunks
+    def duration(lanes: int) -> float:
+        seconds = work.seconds(work.starts(lanes), lanes, cost)
+        odd_one = seconds[-1] * (len(seconds) % 2)
+        waiting = 1 + can_stop * _WAITING * np.log2(lanes)
+        return waiting * max(seconds[0], (seconds.sum() + odd_one) / 2)
+
+    durations = {
+        lanes: duration(lanes) for lanes in {work.even(n) for n in candidates if n <= most}
+    }
+    limit = _TOLERANCE * min(durations.values())
+    return min(lanes for lanes, seconds in durations.items() if seconds <= limit)
 
 
-def _copy_cost() -> float:
-    """The work after which a copy has paid: loaded from the cache folder, or compiled anew."""
-    return _CPU_CHUNK_COST * (1 if jax.config.values["jax_compilation_cache_dir"] else 20)
+def _gpu_lanes(group: Group, work: _Work, workers: int) -> int:
+    """As many as a GPU holds, with a stack for each. A stack that is too large is halved."""
+    engine, count = group.engine, len(group.sizes)
+    # Beside the state: its copy, the shuffled row numbers, and what a step holds at a time.
+    each = 2 * size_in_bytes(engine.state) + 16 * int(group.sizes.max()) + engine.cost.values
+    most = int(np.clip(_GPU_CHUNK_BYTES // each, 1, _GPU_LANES))
+    lanes = work.even(min(most, -(-count // workers)))
+    if work.steps[0] * engine.cost.per_lane <= _BRIEF_SECONDS:
+        return min(most, 1 << (lanes - 1).bit_length())  # idle lanes cost less than a program
+    return lanes
 
 
-def _most_lanes(recipe: Recipe, state: State, rows: int) -> int:
-    """How many variants a GPU is given at once."""
-    weights = jax.tree.leaves(state.network.params)
-    # Exact for square layers, up to a small factor; a stack that is too large is halved.
-    units = (len(weights) * sum(leaf.size for leaf in weights)) ** 0.5
-    # Beside the state: its copy, the gradients, the shuffled row numbers and the activations.
-    each = 4 * _bytes(state) + 16 * rows + 4 * units * min(recipe.batch_size or rows, rows)
-    return int(np.clip(_GPU_CHUNK_BYTES // each, 1, _GPU_LANES))
-
-
-def _groups(recipe: Recipe, variants: list[Variant]) -> list[np.ndarray]:
-    """The variants that can share a program. A full batch's shape is its number of rows."""
-    if recipe.batch_size is not None:
-        return [np.arange(len(variants))]
-    groups = collections.defaultdict(list)
-    for position, variant in enumerate(variants):
-        validation = variant.validation_rows
-        groups[variant.rows.size, validation and validation.size].append(position)
-    return [np.array(group) for group in groups.values()]
-
-
-def _bytes(tree: Any) -> int:
+def size_in_bytes(tree: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
-
-
-def _check_memory(count: int, each: int) -> None:
-    advice = "Train fewer variants (seeds, folds or candidates), or smaller networks."
-    require_memory(f"Keeping {count:,} fits", 2 * count * each, advice)  # chunks, then joined

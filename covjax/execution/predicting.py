@@ -4,29 +4,36 @@ import jax
 import numpy as np
 
 from covjax.errors import InputError
+from covjax.execution.devices import TracingSettings
 from covjax.execution.runner import Worker
+from covjax.execution.sweep import Sweep
 from covjax.threads import in_threads
 from covjax.training import Fit, Network
-from covjax.training.network import PyTree, count_rows, narrowed, take
+from covjax.training.network import PyTree, count_rows, has_separate_rows, narrowed, take
 
 _SLAB_ROWS = 65_536
 
 
-def predict_many(networks: Network, inputs: PyTree) -> PyTree:
+def predict_many(networks: Network | Sweep, inputs: PyTree) -> PyTree:
     """Several networks' predictions, as NumPy arrays of (networks, rows, ...).
 
     Each thread holds one network and one slab of rows at a time, and they compile once.
     """
+    if isinstance(networks, Sweep):
+        return networks.collect(lambda alike: predict_many(alike, inputs))
     if isinstance(networks, Fit) and not np.ndim(networks.status):
         raise InputError("predict_many takes several fits; for this one, call its predict")
     worker, total = Worker(jax.local_devices()[0]), count_rows(inputs)
     inputs = narrowed(jax.device_get(inputs))
-    size = min(_SLAB_ROWS, 1 << (total - 1).bit_length())  # few sizes, so few compilations
+    module, settings = networks.module, TracingSettings.current()
+    # With few sizes there are few compilations, but the filler could reach a user's model.
+    size = min(_SLAB_ROWS, 1 << (total - 1).bit_length() if has_separate_rows(module) else total)
     slabs = [take(inputs, np.arange(row, row + size) % total) for row in range(0, total, size)]
 
     def predict(position: int) -> PyTree:
-        network = networks[position]
-        parts = [jax.device_get(worker.call(Network.predict, network, slab)) for slab in slabs]
+        with settings.applied():
+            network = narrowed(networks[position])
+            parts = jax.device_get([worker.call(Network.predict, network, x) for x in slabs])
         return jax.tree.map(lambda *slab: np.concatenate(slab)[:total], *parts)
 
     each = in_threads(predict, range(count_rows(networks.params)))

@@ -1,18 +1,20 @@
 """Running chunks of work: in threads or on a Dask cluster, with progress and resuming."""
 
 import concurrent.futures as futures
+import contextlib
 import dataclasses
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from covjax.execution.compiling import Program, program
-from covjax.execution.devices import Device, local_slots
+from covjax.errors import InputError
+from covjax.execution.compiling import KEPT_PROGRAMS, Program, program
+from covjax.execution.devices import Device, TracingSettings, local_slots
 from covjax.execution.store import Store
 
 Arrays = list[np.ndarray]
@@ -35,7 +37,7 @@ class Worker:
         return compiled
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self.compile(function, *arguments)(*arguments)
+        return self.compile(function, *arguments).run(*arguments)
 
 
 class Job(NamedTuple):
@@ -79,6 +81,10 @@ class Runner:
         default_factory=lambda: {"compiling": 0.0, "training": 0.0}, init=False
     )
 
+    def __post_init__(self) -> None:
+        if self.lanes is not None and self.lanes < 1:
+            raise InputError(f"lanes must be at least 1, not {self.lanes}")
+
     def capacity(self) -> tuple[int, str]:
         """How many chunks run at once, and on which platform."""
         if self.client is None:
@@ -88,26 +94,33 @@ class Runner:
 
     def map(self, jobs: Sequence[Job], label: str = "Training") -> list[Arrays]:
         """Run the jobs, and give their results in order."""
+        results = dict(self.stream(jobs, label))
+        return [results[index] for index in range(len(jobs))]
+
+    def stream(self, jobs: Sequence[Job], label: str) -> Iterator[tuple[int, Arrays]]:
+        """Run the jobs, and give each one's position and result as it ends."""
         start = time.perf_counter()
         names = self.store.names(label, jobs) if self.store else []
-        results = {i: self.store.get(name) for i, name in enumerate(names) if self.store}
-        results = {i: arrays for i, arrays in results.items() if arrays is not None}
-        waiting = sorted(set(range(len(jobs))) - set(results), key=lambda i: -jobs[i].cost)
         report = self._reporter(label, [job.cost for job in jobs])
-        for i in results:
-            report(i, 1.0)
+        waiting = []
+        for index in range(len(jobs)):
+            if self.store and (kept := self.store.get(names[index])) is not None:
+                report(index, 1.0)
+                yield index, kept
+            else:
+                waiting.append(index)
         compiling = busy = 0.0
         run = _in_threads if self.client is None else self._on_cluster
-        for i, done in run({i: jobs[i] for i in waiting}, report):
-            results[i] = done.arrays
-            compiling, busy = compiling + done.compile_seconds, busy + done.seconds
-            if self.store:
-                self.store.put(names[i], done.arrays)
-            report(i, 1.0)
+        with contextlib.closing(run(_in_starting_order(jobs, waiting), report)) as results:
+            for index, done in results:
+                compiling, busy = compiling + done.compile_seconds, busy + done.seconds
+                if self.store:
+                    self.store.put(names[index], done.arrays)
+                report(index, 1.0)
+                yield index, done.arrays
         wall, share = time.perf_counter() - start, compiling / (busy or 1)
         self.seconds["compiling"] += wall * share
         self.seconds["training"] += wall * (1 - share)
-        return [results[i] for i in range(len(jobs))]  # type: ignore[misc]
 
     def _reporter(self, label: str, costs: list[float]) -> Callable[[int, float], None]:
         shares, done, lock = np.divide(costs, sum(costs)), np.zeros(len(costs)), threading.Lock()
@@ -120,21 +133,36 @@ class Runner:
 
         return report
 
-    def _on_cluster(self, jobs: dict[int, Job], _: Any) -> Iterator[tuple[int, _Done]]:
+    def _on_cluster(self, jobs: dict[int, Job], _: Any) -> Generator[tuple[int, _Done]]:
         from distributed import as_completed
 
         # Submitted, not scattered: the scheduler can then make it again if a worker dies.
         common = {id(job.shared): job.shared for job in jobs.values()}
         sent = {key: self.client.submit(_Parcel(shared).open) for key, shared in common.items()}
-        pending = {
-            self.client.submit(_Parcel(job._replace(shared=None)).run, sent[id(job.shared)]): i
-            for i, job in jobs.items()
-        }
+        settings, pending = TracingSettings.current(), {}
+        for index, job in jobs.items():
+            parcel = _Parcel((job._replace(shared=None), settings))
+            pending[self.client.submit(parcel.run, sent[id(job.shared)])] = index
         try:
             for future in as_completed(pending):
-                yield pending[future], future.result()
+                yield pending.pop(future), future.result()
         finally:
             self.client.cancel([*pending, *sent.values()])
+
+
+def _in_starting_order(jobs: Sequence[Job], waiting: list[int]) -> dict[int, Job]:
+    """Dear jobs start first, so that the workers end together.
+
+    Jobs with the same `shared` need the same programs. So a few such families run at a time,
+    whose programs all stay in memory. Each one's first job goes ahead, to compile side by side.
+    """
+    waves: dict[int, int] = {}
+    places = {}
+    for index in sorted(waiting, key=lambda index: -jobs[index].cost):
+        family = id(jobs[index].shared)
+        is_known = family in waves
+        places[index] = waves.setdefault(family, len(waves) // (KEPT_PROGRAMS // 4)), is_known
+    return {index: jobs[index] for index in sorted(places, key=places.__getitem__)}
 
 
 @dataclasses.dataclass(eq=False)
@@ -147,23 +175,24 @@ class _Parcel:
         return self
 
     def run(self, shared: "_Parcel") -> _Done:
-        return _run(self.content._replace(shared=shared.content), Worker(jax.local_devices()[0]))
+        job, settings = self.content
+        return _run(job._replace(shared=shared.content), Worker(jax.local_devices()[0]), settings)
 
 
-def _run(job: Job, worker: Worker) -> _Done:
+def _run(job: Job, worker: Worker, settings: TracingSettings) -> _Done:
     start = time.perf_counter()
-    with jax.default_device(worker.device):
+    with jax.default_device(worker.device), settings.applied():
         arrays = job.function(worker, job.shared, job.chunk)
     return _Done(arrays, worker.compile_seconds, time.perf_counter() - start)
 
 
 def _in_threads(
     jobs: dict[int, Job], report: Callable[[int, float], None]
-) -> Iterator[tuple[int, _Done]]:
+) -> Generator[tuple[int, _Done]]:
     slots: queue.SimpleQueue[Device] = queue.SimpleQueue()
     for device in local_slots(all(job.on_host for job in jobs.values())):
         slots.put(device)
-    abandoned = threading.Event()
+    abandoned, settings = threading.Event(), TracingSettings.current()
 
     def run(index: int) -> tuple[int, _Done]:
         def tell(fraction: float) -> None:
@@ -173,7 +202,7 @@ def _in_threads(
 
         device = slots.get()
         try:
-            return index, _run(jobs[index], Worker(device, tell))
+            return index, _run(jobs[index], Worker(device, tell), settings)
         finally:
             slots.put(device)
 

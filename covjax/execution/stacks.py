@@ -1,158 +1,185 @@
-"""Training one chunk: a variant at a time on a CPU core, or stacks of them under `vmap`."""
+"""Training one chunk: its stacks in turn, each under `vmap`."""
 
-import functools
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from covjax.errors import InputError
-from covjax.execution.planning import STACK_COST, Chunk
+from covjax.execution.devices import local_slots
+from covjax.execution.planning import GPU_SPEED, Chunk
 from covjax.execution.runner import Arrays, Worker
-from covjax.training import Fit, Recipe, State, Status, Variant, advance, finish, init
-from covjax.training.network import PyTree, take
+from covjax.execution.tracing import Engine, Leaves, engine_for
+from covjax.execution.variants import VariantArrays
+from covjax.memory import require_memory
+from covjax.training import Recipe, Status, Variant
+from covjax.training.network import shaped_like
+from covjax.training.rows import Rows
 
 # A long fit goes this far at first, and then as far as fills the time between reports.
-_FIRST_ROW_VISITS, _REPORT_SECONDS = 2**18, 0.5
+_FIRST_SECONDS, _REPORT_SECONDS = 0.1, 0.5
 # A stack is reviewed this often, and goes on with a quarter of its lanes if the others are done.
 _REVIEWS, _SHRINK = 16, 4
+# That needs a program of its own, which pays if more is left than a core does in this time.
+_SHRINKING_SECONDS = 2.0
+# Asking the system for its free memory takes longer than a small fit.
+UNCHECKED_BYTES = 2**25
+# Shared data up to this size are copied for each stack. Larger data go to the device once a chunk.
+_COPIED_BYTES = 2**16
 
 
 class Shared(NamedTuple):
-    """What all chunks of a recipe have in common."""
+    """What all chunks of a group have in common."""
 
     recipe: Recipe
-    inputs: PyTree
-    targets: PyTree
+    arrays: VariantArrays
     keep_params: bool
+    may_overflow: bool
 
-
-class _Engine(NamedTuple):
-    init: Callable[..., State]
-    advance: Callable[..., State]
-    finish: Callable[..., Fit]
-    whole: Callable[..., Fit]
-
-
-def trimmed(fit: Fit, keep_params: bool) -> Fit:
-    return fit if keep_params else fit.replace(params=None, collections=None)
-
-
-def compile_chunk(worker: Worker, shared: Shared, chunk: Chunk) -> Arrays:
-    if chunk.brief:  # beside longer fits, compiling hardly counts
-        data = jax.device_put((shared.inputs, shared.targets), worker.device)
-        whole = _engine(chunk.lanes > 1, shared.keep_params).whole
-        worker.compile(whole, shared.recipe, chunk.stack(0, chunk.lanes), *data)
-    return []
+    def engine(self, example: Variant, worker: Worker) -> Engine:
+        return engine_for(self.recipe, example, self.keep_params, worker.device.platform)
 
 
 def train_chunk(worker: Worker, shared: Shared, chunk: Chunk) -> Arrays:
     """The leaves of the chunk's fits. A stack that exhausts the device's memory is halved."""
-    data = jax.device_put((shared.inputs, shared.targets), worker.device)
-    lanes, total = chunk.lanes, len(chunk.variants)
+    trainer, lanes, done = _Trainer(worker, shared, chunk), chunk.lanes, 0
     parts: list[Arrays] = []
-    done = 0
-    while done < total:
-
-        def report(fraction: float, done: int = done, lanes: int = lanes) -> None:
-            worker.report(min((done + fraction * lanes) / total, 1))
-
-        engine = _engine(lanes > 1, shared.keep_params)
-        try:
-            variants = chunk.stack(done, lanes)
-            if chunk.brief:
-                report(0)
-                setup = (shared.recipe, variants, *data)
-                fits = _compiled(worker, chunk, engine.whole, *setup)(*setup)
-            else:
-                setup = (shared.recipe, jax.device_put(variants, worker.device), *data)
-                state = worker.call(engine.init, *setup)
-                state = _proceed(worker, engine, state, setup, chunk, report)
-                fits = worker.call(engine.finish, state, *setup)
-            parts.append([*map(np.asarray, jax.tree.leaves(fits))])
-        except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" not in str(error):
-                raise
-            if lanes == 1:
-                raise InputError(
-                    "one fit does not fit in the device's memory; use a smaller batch or network"
-                ) from error
-            lanes //= 2
-            continue
-        if lanes == 1:
-            parts[-1] = [leaf[None] for leaf in parts[-1]]
-        done += lanes
-    return [np.concatenate(leaves)[:total] for leaves in zip(*parts, strict=True)]
+    for end in chunk.ends.tolist():
+        while done < end:
+            members = chunk.members[done : min(done + lanes, end)]
+            try:
+                parts.append(trainer.train(members, lanes, done))
+                done += len(members)
+            except (jax.errors.JaxRuntimeError, ValueError) as error:
+                # JAX raises the first on a program's first call, and the second on later ones.
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                if lanes == 1:
+                    raise InputError(
+                        "one fit does not fit in the device's memory; use a smaller batch or model"
+                    ) from error
+                lanes = -(-lanes // 2)
+    leaves = [np.concatenate(leaf) for leaf in zip(*parts, strict=True)]
+    if shared.may_overflow:
+        _retry_without_filler(worker, shared, chunk.members, trainer.engine, leaves)
+    return leaves
 
 
-def _proceed(
-    worker: Worker,
-    engine: _Engine,
-    state: State,
-    setup: tuple[Any, ...],
-    chunk: Chunk,
-    report: Callable[[float], None],
-) -> State:
-    """Train to the end, coming up for air to report progress and to drop finished variants.
+class _Trainer:
+    """Trains the stacks of one chunk."""
 
-    The clock decides when to report, but never when to drop: a stack's size affects rounding.
-    """
-    recipe, variants, *data = setup
-    program = _compiled(worker, chunk, engine.advance, state, np.int32(0), *setup)
-    lanes, epoch = state.status.size, int(np.max(np.asarray(state.epoch)))
-    review = -(-recipe.epochs // _REVIEWS) if lanes >= 2 * _SHRINK else recipe.epochs
-    stride = max(1, _FIRST_ROW_VISITS // variants.rows.numbers.size)
-    while True:
-        began, epochs = time.perf_counter(), min(stride, review - epoch % review)
-        state, epoch = program(state, np.int32(epochs), *setup), epoch + epochs
-        running, share = np.asarray(state.status) == Status.RUNNING, epoch / recipe.epochs
-        report(np.where(running, share, 1).mean())
-        if not running.any():
-            return state
-        stride = max(1, int(epochs * _REPORT_SECONDS / (time.perf_counter() - began)))
-        worth_compiling = chunk.cost / len(chunk.variants) * lanes * (1 - share) > STACK_COST
-        if epoch % review == 0 and running.sum() <= lanes // _SHRINK and worth_compiling:
-            break
-    kept = np.argsort(~running, kind="stable")[: lanes // _SHRINK].astype(np.int32)
-    few, own = worker.call(take, (state, variants), kept)
-    few = _proceed(
-        worker, engine, few, (recipe, own, *data), chunk, lambda f: report(1 - (1 - f) / _SHRINK)
-    )
-    return worker.call(_put, state, kept, few)
+    def __init__(self, worker: Worker, shared: Shared, chunk: Chunk) -> None:
+        self.worker, self.chunk = worker, chunk
+        self.engine = shared.engine(shared.arrays.one(0), worker)
+        self._columns = list(
+            zip(
+                jax.tree.leaves(shared.arrays.values),
+                shared.arrays.codes,
+                chunk.mapped,
+                strict=True,
+            )
+        )
+        self._placed: dict[int, tuple[int, Any]] = {}
+        self._programs: dict[tuple[str, int], Callable[..., Leaves]] = {}
+
+    def train(self, members: np.ndarray, lanes: int, done: int) -> Arrays:
+        """The leaves of one stack's fits, after `done` variants of the chunk."""
+
+        def report(share: float) -> None:
+            self.worker.report((done + share * len(members)) / len(self.chunk.members))
+
+        report(0)
+        variant = self._stack(members, lanes)
+        if self.chunk.brief:
+            fits = self._call("whole", lanes, variant)
+        else:
+            variant = jax.device_put(variant, self.worker.device)
+            state = self._proceed(self._call("init", lanes, variant), variant, lanes, report)
+            fits = self._call("finish", lanes, state, variant)
+        arrays = map(np.asarray, fits)
+        return [leaf[None] if lanes == 1 else leaf[: len(members)] for leaf in arrays]
+
+    def _stack(self, members: np.ndarray, lanes: int) -> Leaves:
+        """The variants' leaves. The last variant fills any spare lanes."""
+        filled = members[np.minimum(np.arange(lanes), len(members) - 1)]
+        leaves = []
+        for place, (values, codes, is_mapped) in enumerate(self._columns):
+            leaves.append(values[codes[filled if is_mapped and lanes > 1 else members[0]]])
+            if not is_mapped and leaves[-1].nbytes > _COPIED_BYTES:
+                code = codes[members[0]]
+                if self._placed.get(place, (None,))[0] != code:
+                    self._placed[place] = code, jax.device_put(leaves[-1], self.worker.device)
+                leaves[-1] = self._placed[place][1]
+        return leaves
+
+    def _call(self, name: str, lanes: int, *arguments: Any) -> Leaves:
+        if (name, lanes) not in self._programs:
+            function = self.engine.stacked(name, self.chunk.mapped if lanes > 1 else None)
+            program = self.worker.compile(function, *arguments)
+            if self.worker.device.platform == "cpu" and program.scratch_bytes > UNCHECKED_BYTES:
+                cores = min(len(local_slots()), len(self._columns[0][1]))
+                advice = "Use a smaller batch or model."
+                require_memory("Training this model", cores * program.scratch_bytes, advice)
+            self._programs[name, lanes] = program.run
+        return self._programs[name, lanes](*arguments)
+
+    def _proceed(
+        self, state: Leaves, variant: Leaves, lanes: int, report: Callable[[float], None]
+    ) -> Leaves:
+        """Train to the end, pausing to report progress and to drop finished variants.
+
+        The clock decides when to report, but never when to drop: a stack's size affects rounding.
+        """
+        shapes, total = self.engine.state, self.engine.recipe.epochs
+        seconds = self.chunk.seconds / len(self.chunk.ends) * lanes / self.chunk.lanes
+        seconds /= 1 if self.worker.device.platform == "cpu" else GPU_SPEED
+        review = -(-total // _REVIEWS) if lanes >= 2 * _SHRINK else total
+        stride = max(1, int(total * _FIRST_SECONDS / seconds))
+        epoch = int(np.max(np.asarray(shaped_like(shapes, state).epoch)))
+        while True:
+            began, epochs = time.perf_counter(), min(stride, review - epoch % review)
+            state = self._call("advance", lanes, state, np.int32(epochs), variant)
+            epoch += epochs
+            running = np.asarray(shaped_like(shapes, state).status) == Status.RUNNING
+            report(np.where(running, epoch / total, 1).mean())
+            if not running.any():
+                return state
+            stride = max(1, int(epochs * _REPORT_SECONDS / (time.perf_counter() - began)))
+            pays = seconds * (1 - epoch / total) > _SHRINKING_SECONDS
+            if epoch % review == 0 and running.sum() <= lanes // _SHRINK and pays:
+                break
+        kept = np.argsort(~running, kind="stable")[: lanes // _SHRINK].astype(np.int32)
+        few = self.worker.call(_take, state, kept)
+        pairs = zip(variant, self.chunk.mapped, strict=True)
+        own = [leaf[kept] if is_mapped else leaf for leaf, is_mapped in pairs]
+        few = self._proceed(few, own, len(kept), lambda share: report(1 - (1 - share) / _SHRINK))
+        return self.worker.call(_put, state, kept, few)
 
 
-def _compiled(
-    worker: Worker, chunk: Chunk, function: Callable[..., Any], *arguments: Any
-) -> Callable[..., Any]:
-    program = worker.compile(function, *arguments)
-    return program.alone if chunk.lengthy else program
+def _take(state: Leaves, lanes: jax.Array) -> Leaves:
+    return [leaf[lanes] for leaf in state]
 
 
-def _put(state: State, lanes: jax.Array, few: State) -> State:
-    return jax.tree.map(lambda leaf, new: leaf.at[lanes].set(new), state, few)
+def _put(state: Leaves, lanes: jax.Array, few: Leaves) -> Leaves:
+    return [leaf.at[lanes].set(new) for leaf, new in zip(state, few, strict=True)]
 
 
-@functools.cache
-def _engine(stacked: bool, keep_params: bool) -> _Engine:
-    proceed = functools.partial(advance, stacked=stacked)
+def _retry_without_filler(
+    worker: Worker, shared: Shared, members: np.ndarray, engine: Engine, leaves: Arrays
+) -> None:
+    """Train each diverged fit again on its own rows alone, in case only its filler overflowed."""
 
-    def end(state: State, *setup: Any) -> Fit:
-        return trimmed(finish(state, *setup), keep_params)
+    def exact(rows: Rows | None) -> Rows | None:
+        return rows and Rows(rows.numbers[: rows.size])
 
-    def whole(recipe: Recipe, variant: Variant, inputs: PyTree, targets: PyTree) -> Fit:
-        """`fit` with loops that end as soon as their work does."""
-        setup = (recipe, variant, inputs, targets)
-        return end(proceed(init(*setup), jnp.int32(recipe.epochs), *setup), *setup)
-
-    if not stacked:
-        return _Engine(init, proceed, end, whole)
-    axes = (None, 0, None, None)
-    return _Engine(
-        jax.vmap(init, axes),
-        jax.vmap(proceed, (0, None, *axes)),
-        jax.vmap(end, (0, *axes)),
-        jax.vmap(whole, axes),
-    )
+    status = shaped_like(engine.fit, leaves).status
+    for place in np.flatnonzero(status == Status.DIVERGED):
+        variant = shared.arrays.one(members[place])
+        variant = variant._replace(
+            rows=exact(variant.rows), validation_rows=exact(variant.validation_rows)
+        )
+        alone = worker.call(shared.engine(variant, worker).whole, jax.tree.leaves(variant))
+        for leaf, own in zip(leaves, alone, strict=True):
+            leaf[place] = own

@@ -10,6 +10,8 @@ import jax
 import numpy as np
 import safetensors.numpy
 
+from covjax.writing import whole
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -46,15 +48,10 @@ class Store:
 
     def put(self, name: str, arrays: list[np.ndarray]) -> None:
         """Keep a chunk. It appears whole or not at all."""
-        self.folder.mkdir(parents=True, exist_ok=True)
         named = {str(i): np.asarray(array, order="C") for i, array in enumerate(arrays)}
         content = safetensors.numpy.save(named)
-        draft = self.folder / f"{name}.draft"
-        try:
+        with whole(self.folder / name) as draft:
             draft.write_bytes(hashlib.sha256(content).digest() + content)
-            draft.replace(self.folder / name)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def _digest(tree: Any) -> str:

@@ -5,8 +5,8 @@ On a CPU, a matrix product beats XLA's convolution, whose gradient is slow.
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -16,8 +16,9 @@ from jax import Array
 
 from covjax.errors import InputError
 from covjax.models.activations import elu, sigmoid, tanh
-from covjax.models.columns import INITIALIZERS, ColumnDense, affine, product, stored
+from covjax.models.columns import INITIALIZERS, ColumnDense, affine, product
 from covjax.models.mlp import MLP
+from covjax.xla.functions import stored
 
 # Unrolled steps run faster than a `scan`, but each is compiled. Long windows go a block at a time.
 _UNROLLED, _BLOCK = 32, 6
@@ -78,6 +79,15 @@ class _Recurrent(nn.Module):
             blocks = windows[:, first:].reshape(rows, -1, _BLOCK, features).swapaxes(0, 1)
             carries, _ = jax.lax.scan(lambda c, block: (advance(c, block), None), carries, blocks)
         return MLP((), outputs=self.outputs, name="head")(carries[-1][0].T)
+
+
+def without_bias_row(params: Any) -> Any:
+    """Any module's parameters, less the biases that end the input kernels of recurrent layers."""
+    if not isinstance(params, Mapping):
+        return params
+    depths = itertools.takewhile(lambda depth: f"recurrent_{depth}" in params, itertools.count())
+    kernels = {f"input_{depth}" for depth in depths if "head" in params}
+    return {k: v[:-1] if k in kernels else without_bias_row(v) for k, v in params.items()}
 
 
 def _advance(

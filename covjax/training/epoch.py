@@ -1,8 +1,8 @@
 """One pass over a variant's rows, to train or to measure."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,158 +10,119 @@ import optax
 from jax import Array
 
 from covjax.errors import InputError
-from covjax.losses import residuals
-from covjax.training.hyper import Hyper, arguments_for
-from covjax.training.lbfgs import LBFGSState
-from covjax.training.network import Network, PyTree, take
+from covjax.training.batches import Batch, Batches
+from covjax.training.hyper import Hyper
+from covjax.training.lbfgs import find_state
+from covjax.training.network import Network, PyTree
+from covjax.training.objective import mean_loss, objective
 from covjax.training.recipe import Recipe, Variant
-from covjax.training.rows import Rows
+from covjax.training.rows import mix
+
+# Calls a function on a batch. It may change how the result is computed, but not the result.
+Evaluate = Callable[[Callable[[Batch], PyTree], Batch], PyTree]
+
+# Far below Adam's epsilon, and yet its square times 1 - b2 is still a normal float32.
+_LEAST_GRADIENT = 1e-16
 
 
-class Problem(NamedTuple):
+class Training(NamedTuple):
     """What stays fixed while one resolved variant trains."""
 
     recipe: Recipe
     variant: Variant
-    inputs: PyTree
-    targets: PyTree
-    fixed_length: bool
-    """The loop over batches runs through the padding too, as reverse mode needs."""
-
-
-class Batch(NamedTuple):
-    inputs: PyTree
-    targets: PyTree
-    weights: Array
-    """Zero for filler rows, and such that a weighted sum estimates the mean over all rows."""
+    batches: Batches
+    validation_batches: Batches | None
+    evaluate: Evaluate
 
 
 def train_epoch(
-    problem: Problem, hyper: Hyper, network: Network, opt_state: PyTree, seed: Array, key: Array
+    training: Training, hyper: Hyper, network: Network, opt_state: PyTree, epoch: Array
 ) -> tuple[Network, PyTree, Array]:
     """Take a step on each batch. Gives the new network, optimiser state and mean loss."""
-    recipe, rows = problem.recipe, problem.variant.rows
+    recipe, variant, batches, _, evaluate = training
     optimizer = recipe.build_optimizer(hyper)
-    # A line search ends with the value and gradient at its last point. On a single batch that
-    # is what the next step starts from.
-    single = recipe.batch_size is None or recipe.batch_size >= len(rows.numbers)
-    reuse = single and _keeps_gradient(opt_state)
-    on_trial = isinstance(opt_state, LBFGSState)
-    if on_trial and not single:
+    on_trial = find_state(opt_state) is not None
+    if on_trial and not batches.single:
         raise InputError("lbfgs needs all rows in one batch: set batch_size=None")
+    # Optax's line searches end with the value and gradient at their last point. On a single batch
+    # that is what the next step starts from.
+    searches = bool(optax.tree.get_all_with_path(opt_state, "grad"))
+    reuse = searches and batches.single and not network.collections
 
     def step(index: Array, batch: Batch, carry: PyTree) -> tuple[PyTree, Array]:
         network, opt_state = carry
 
-        def objective(params: PyTree) -> tuple[Array, PyTree]:
+        def value_of(params: PyTree, batch: Batch) -> tuple[Array, PyTree]:
+            key = jax.random.wrap_key_data(variant.key)
+            key = jax.random.fold_in(jax.random.fold_in(key, epoch), index)
             trial = network.replace(params=params)
-            loss, collections = _loss(problem, hyper, trial, batch, jax.random.fold_in(key, index))
-            return loss + _penalty(trial, hyper), collections
+            value, applied = objective(recipe, variant, hyper, trial, batch, key)
+            return value, applied.collections
 
-        def value_fn(params: PyTree) -> Array:
-            return objective(params)[0]
+        def compute() -> PyTree:
+            gradient = jax.value_and_grad(value_of, has_aux=True)
+            return evaluate(lambda batch: gradient(network.params, batch), batch)
 
-        if reuse and not network.collections:
-            value, grad = optax.value_and_grad_from_state(value_fn)(network.params, state=opt_state)
-            collections = network.collections
+        if reuse:
+            value, grad = (optax.tree.get(opt_state, name) for name in ("value", "grad"))
+            known = (value.astype(float), network.collections), grad
+            (value, collections), grad = jax.lax.cond(jnp.isfinite(value), lambda: known, compute)
         else:
-            (value, collections), grad = jax.value_and_grad(objective, has_aux=True)(network.params)
+            (value, collections), grad = compute()
         updates, opt_state = optimizer.update(
-            grad, opt_state, network.params, value=value, grad=grad, value_fn=value_fn
+            jax.tree.map(_off_zero, grad),
+            opt_state,
+            network.params,
+            value=value,
+            grad=grad,
+            value_fn=lambda params: value_of(params, batch)[0],
         )
         params = optax.apply_updates(network.params, updates)
         updated = network.replace(params=params, collections=collections), opt_state
         # In 64-bit mode the data would promote a layer's float32 state, which a loop forbids.
         return jax.tree.map(_keep_dtype, updated, carry), value
 
-    shuffle = None if reuse or on_trial or recipe.batch_size is None else seed
-    (network, opt_state), loss = _over_batches(problem, rows, shuffle, step, (network, opt_state))
-    return network, opt_state, opt_state.accepted.loss if on_trial else loss
-
-
-def validation_loss(problem: Problem, hyper: Hyper, network: Network) -> Array:
-    def step(_: Array, batch: Batch, carry: None) -> tuple[None, Array]:
-        return carry, _loss(problem, hyper, network, batch)[0]
-
-    return _over_batches(problem, problem.variant.validation_rows, None, step, None)[1]
-
-
-def _over_batches(
-    problem: Problem,
-    rows: Rows,
-    seed: Array | None,
-    step: Callable[[Array, Batch, PyTree], tuple[PyTree, Array]],
-    carry: PyTree,
-) -> tuple[PyTree, Array]:
-    """Thread `carry` through `step` on each batch, and average the losses over the rows."""
-    size = problem.recipe.batch_size or len(rows.numbers)
-    batches = rows.batches(size, seed)
-    weights = problem.variant.weights
-    if weights is not None:
-        mean_weight = jnp.mean(weights[rows.numbers], where=rows.real)
-
-    def visit(index: Array, state: PyTree) -> PyTree:
-        carry, mean = state
-        numbers = batches[index]
-        count = jnp.minimum(rows.size - index * size, size)
-        shares = jnp.where(jnp.arange(size) < count, 1 / count, 0)
-        if weights is not None:
-            shares *= weights[numbers] / mean_weight
-        batch = Batch(take(problem.inputs, numbers), take(problem.targets, numbers), shares)
-        carry, loss = step(index, batch, carry)
-        return carry, mean + loss * (count / rows.size)
-
-    start, needed = (carry, jnp.zeros(())), -(-rows.size // size)
-    if len(batches) == 1:
-        return visit(jnp.int32(0), start)
-    if problem.fixed_length and rows.used is not None:
-        return jax.lax.fori_loop(
-            0,
-            len(batches),
-            lambda i, s: jax.lax.cond(i < needed, visit, lambda _, s: s, i, s),
-            start,
+    seed = mix(mix(mix(variant.key[0]) ^ variant.key[1]) + epoch.astype(jnp.uint32))
+    # A line search compares losses that differ by less than TF32 resolves.
+    with _products(exact=recipe.precision == "float32" or on_trial or searches):
+        (network, opt_state), loss = batches.average(
+            step, (network, opt_state), None if reuse or on_trial else seed
         )
-    return jax.lax.fori_loop(0, needed, visit, start)
+    return network, opt_state, loss
 
 
-def _loss(
-    problem: Problem, hyper: Hyper, network: Network, batch: Batch, key: Array | None = None
-) -> tuple[Array, PyTree]:
-    precision = problem.recipe.precision
-    halved = precision == "bfloat16" and key is not None
-    with jax.default_matmul_precision("highest") if precision == "float32" else nullcontext():
-        predictions, collections = network.apply(batch.inputs, key, bfloat16=halved)
-    scaler, loss = network.target_scaler, problem.recipe.loss
-    targets = batch.targets if scaler is None else scaler.apply(batch.targets)
-    if _differ_by_a_unit_axis(predictions, targets):
-        residuals(predictions, targets)  # refuses them, which a user's own loss may not do
-    losses = loss(predictions, targets, **arguments_for(loss, hyper))
-    if jnp.ndim(losses) == 0 and problem.variant.weights is None:
-        return losses, collections
-    if jnp.shape(losses)[:1] != batch.weights.shape:
-        raise InputError(f"the loss must give a value for each row, not shape {jnp.shape(losses)}")
-    return jnp.sum(losses.reshape(len(losses), -1).mean(1) * batch.weights), collections
+def validation_loss(training: Training, batches: Batches, hyper: Hyper, network: Network) -> Array:
+    """The mean loss over `batches`, out of training mode and without penalties."""
+    recipe, variant = training.recipe, training.variant
+
+    def loss_of(batch: Batch) -> Array:
+        outputs = network.apply(batch.inputs).outputs
+        return mean_loss(recipe, variant, hyper, network, batch, outputs)
+
+    with _products(exact=recipe.precision == "float32"):
+        return batches.average(lambda _, batch, __: (None, loss_of(batch)), None)[1]
 
 
-def _differ_by_a_unit_axis(a: Any, b: Any) -> bool:
-    if not (isinstance(a, jax.Array) and isinstance(b, jax.Array)):
-        return False
-    return a.shape == (*b.shape, 1) or b.shape == (*a.shape, 1)
+def _products(exact: bool) -> AbstractContextManager:
+    """Around the tracing of a gradient, it also reaches a module's own backward pass."""
+    return jax.default_matmul_precision("highest") if exact else nullcontext()
 
 
-def _penalty(network: Network, hyper: Hyper) -> Array | float:
-    if "l2" not in hyper:
-        return 0.0
-    params = network.params
-    if hasattr(network.module, "squared_weights"):
-        return hyper["l2"] / 2 * network.module.squared_weights(params)
-    squares = (jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(params) if leaf.ndim > 1)
-    return hyper["l2"] / 2 * sum(squares)
+@jax.custom_jvp
+def _off_zero(gradient: Array) -> Array:
+    """The gradient, which is kept from zero while training itself is differentiated.
+
+    A dead unit's gradient is zero, where the square root in Adam has an infinite slope.
+    """
+    return gradient
+
+
+@_off_zero.defjvp
+def _off_zero_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (gradient,), (tangent,) = primals, tangents
+    nudge = jnp.where(abs(gradient) < _LEAST_GRADIENT, 2 * _LEAST_GRADIENT, 0)
+    return gradient + nudge.astype(gradient.dtype), tangent
 
 
 def _keep_dtype(new: Array, old: Array) -> Array:
     return new if jnp.result_type(new) == jnp.result_type(old) else new.astype(old.dtype)
-
-
-def _keeps_gradient(opt_state: PyTree) -> bool:
-    return optax.tree.get(opt_state, "grad") is not None

@@ -1,12 +1,13 @@
 """Hyper-parameters: traced values that reach the module, loss or optimiser by their names."""
 
-import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import flax.linen as nn
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 Hyper = Mapping[str, Any]
@@ -34,13 +35,25 @@ def at_epoch(hyper: Hyper, epoch: ArrayLike, epochs: int) -> dict[str, Any]:
     return {k: current(v) if isinstance(v, Stages) else v for k, v in hyper.items()}
 
 
+def as_arrays(hyper: Hyper) -> dict[str, Any]:
+    """Each value as one array, or as `Stages` of one."""
+
+    def array(value: Any) -> Any:
+        if isinstance(value, Stages):
+            return Stages(array(value.values))
+        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+        return jnp.asarray(value) if traced else np.asarray(value)
+
+    return {name: array(value) for name, value in hyper.items()}
+
+
 def arguments_for(function: Callable[..., Any], hyper: Hyper) -> dict[str, Any]:
     """The entries of `hyper` that `function` names as arguments."""
     names = inspect.signature(function).parameters
     return {name: value for name, value in hyper.items() if name in names}
 
 
-def fields_for(module: nn.Module, hyper: Hyper) -> dict[str, Any]:
-    """The entries of `hyper` that `module` names as fields."""
-    names = {field.name for field in dataclasses.fields(module)}
-    return {name: value for name, value in hyper.items() if name in names}
+def bound(function: Any, settings: Hyper) -> Any:
+    """`function` with those of `settings` that it names. Anything else is given back as it is."""
+    own = arguments_for(function, settings) if callable(function) else {}
+    return functools.partial(function, **own) if own else function

@@ -88,6 +88,16 @@ class LBFGSState(NamedTuple):
     evaluations: Array
     finished: Array
 
+    def accepted_params(self, like: Any) -> Any:
+        """The best point, laid out `like` the parameters."""
+        return ravel_pytree(like)[1](self.accepted.position)
+
+
+def find_state(opt_state: Any) -> LBFGSState | None:
+    """The state of `lbfgs` in an optimiser's state, also inside `optax.chain` and the like."""
+    nodes = jax.tree.leaves(opt_state, is_leaf=lambda node: isinstance(node, LBFGSState))
+    return next((node for node in nodes if isinstance(node, LBFGSState)), None)
+
 
 def lbfgs(
     max_iterations: ArrayLike = 200,
@@ -98,9 +108,10 @@ def lbfgs(
     """Full-batch L-BFGS with a Wolfe line search and the stopping rule of SciPy's L-BFGS-B.
 
     Each update judges one trial point and moves to the next, so an epoch is one evaluation,
-    and `max_evaluations` should not exceed the recipe's epochs. Unlike `optax.lbfgs` it has no
-    inner loop: the gradient is compiled once, and under `vmap` no fit waits for another's line
-    search. The fit ends when no element of the gradient exceeds `tolerance`.
+    and a fit that runs out of epochs gives the last point that was accepted. Unlike
+    `optax.lbfgs` it has no inner loop: the gradient is compiled once, and under `vmap` no fit
+    waits for another's line search. The fit ends when no element of the gradient exceeds
+    `tolerance`.
     """
 
     def init(params: Any) -> LBFGSState:

@@ -1,93 +1,93 @@
 """A module with its weights and scalers, and the record of how it was trained."""
 
+import dataclasses
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from covjax.errors import InputError
-from covjax.scaling import Scaler
-from covjax.training.hyper import Hyper, arguments_for, fields_for
+from covjax.training.fingerprints import Compared
+from covjax.training.hyper import Hyper
+from covjax.training.modules import Applied, adapt
+from covjax.training.scaling import scaled, unscaled
 
 PyTree = Any
 
 _PREDICTION_BLOCK = 2048
 
 
-def in_mode(module: nn.Module, hyper: Hyper, training: bool) -> tuple[nn.Module, dict[str, Any]]:
-    """The module with its fields set, and the arguments that put it in or out of training."""
-    mode = dict.fromkeys(["train", "training", "is_training"], training)
-    mode |= dict.fromkeys(["deterministic", "use_running_average"], not training)
-    arguments = arguments_for(module.__call__, mode)
-    fields = {name: flag for name, flag in mode.items() if name not in arguments}
-    return module.clone(**fields_for(module, {**hyper, **fields})), arguments
-
-
-class Network(struct.PyTreeNode):
+@jax.tree_util.register_pytree_with_keys_class
+@dataclasses.dataclass(frozen=True)
+class Network:
     """All that prediction needs. Several networks are one whose leaves have a leading axis.
 
     Attributes:
+        module: the recipe's, with the settings that were not traced.
         hyper: the values of the module's traced fields.
-        collections: Flax's other variables, such as batch statistics.
-        columns: the mask of input columns in use, if there is one.
+        collections: the module's other variables, such as batch statistics.
+        columns: the mask of columns in use for each array of the inputs, or None for all.
+        input_scaler, target_scaler: a `Scaler` for each array that is standardised, or None.
     """
 
-    module: nn.Module = struct.field(pytree_node=False)
+    module: Any
     hyper: Hyper
     params: PyTree
     collections: PyTree
-    columns: Array | None
-    input_scaler: Scaler | None
-    target_scaler: Scaler | None
+    columns: PyTree
+    input_scaler: PyTree
+    target_scaler: PyTree
 
     def prepare(self, inputs: PyTree) -> PyTree:
         """Inputs as the module sees them."""
-        if self.input_scaler is not None:
-            inputs = self.input_scaler.apply(inputs)
-        if self.columns is not None:
-            inputs = jnp.where(jnp.broadcast_to(self.columns, inputs.shape), inputs, 0)
-        return inputs
+        inputs = scaled(self.input_scaler, inputs)
+        if self.columns is None:
+            return inputs
+        return jax.tree.map(_masked, inputs, self.columns)
 
-    def apply(
-        self, inputs: PyTree, key: Array | None = None, bfloat16: bool = False
-    ) -> tuple[PyTree, PyTree]:
-        """The module's outputs and collections for one batch; in training mode given a key."""
-        module, mode = in_mode(self.module, self.hyper, training=key is not None)
-        params, inputs = self.params, self.prepare(inputs)
+    def apply(self, inputs: PyTree, key: Array | None = None, bfloat16: bool = False) -> Applied:
+        """Run the module on one batch: in training mode given a key, and else with a fixed one."""
+        params, inputs, training = self.params, self.prepare(inputs), key is not None
         if bfloat16:
             params, inputs = _floats_as(jnp.bfloat16, (params, inputs))
-        outputs, collections = module.apply(
-            {"params": params, **self.collections},
-            inputs,
-            rngs=None if key is None else {"params": key, "dropout": key},
-            mutable=[] if key is None else list(self.collections),
-            **mode,
-        )
-        return _floats_as(jnp.float32, outputs) if bfloat16 else outputs, collections
+        key = jax.random.wrap_key_data(jnp.zeros(2, np.uint32)) if key is None else key
+        model = adapt(self.module)
+        applied = model.apply(params, self.collections, inputs, self.hyper, key, training)
+        if bfloat16:
+            return applied._replace(outputs=_floats_as(jnp.float32, applied.outputs))
+        return applied
 
-    # Statistics are computed from predictions, and a GPU would round the products to TF32.
-    @jax.default_matmul_precision("highest")
     def predict(self, inputs: PyTree) -> PyTree:
-        """One network's predictions in the targets' units, made a block of rows at a time."""
+        """One network's predictions for (rows, ...) of `inputs`, in the targets' units."""
         if self.params is None:
             raise InputError("this fit has no weights, since it was made with keep_params=False")
-        inputs = jax.tree.map(jnp.asarray, narrowed(inputs))
-        total = count_rows(inputs)
-        size = min(total, _PREDICTION_BLOCK)
-        blocks = jnp.arange(-(-total // size) * size).reshape(-1, size) % total
-        outputs = jax.lax.map(lambda rows: self.apply(take(inputs, rows))[0], blocks)
-        outputs = jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[:total], outputs)
-        return outputs if self.target_scaler is None else self.target_scaler.undo(outputs)
+        return run_once(_predict, self, narrowed(inputs))
 
     def __getitem__(self, index: Any) -> Self:
         """Pick from several networks, by position, slice or mask."""
         return take(self, index)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, PyTree]], Compared]:
+        """Every field is a branch of the pytree but the first, the module."""
+        names = [field.name for field in dataclasses.fields(self)[1:]]
+        branches = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in names]
+        return branches, Compared(self.module)
+
+    def tree_flatten(self) -> tuple[list[PyTree], Compared]:
+        branches, module = self.tree_flatten_with_keys()
+        return [branch for _, branch in branches], module
+
+    @classmethod
+    def tree_unflatten(cls, module: Compared, branches: Any) -> Self:
+        return cls(module.value, *branches)
 
 
 class Status(enum.IntEnum):
@@ -97,6 +97,8 @@ class Status(enum.IntEnum):
     DIVERGED = 3
 
 
+@jax.tree_util.register_pytree_with_keys_class
+@dataclasses.dataclass(frozen=True)
 class Fit(Network):
     """A trained network. With early stopping, its weights are those of the best epoch.
 
@@ -104,7 +106,8 @@ class Fit(Network):
         status: a `Status`.
         epochs: how many epochs ran.
         loss: the validation loss of these weights, or without validation rows their epoch's
-            training loss. It is infinite for a diverged fit, which therefore never wins.
+            training loss. It is infinite for a diverged fit, which therefore never wins, and
+            whose weights mean nothing.
         training_loss: the mean over each epoch's batches, penalty included; NaN after the end.
         validation_loss: the same after each epoch on the validation rows, without the penalty.
         test_predictions: predictions for the test rows. Among several fits, the shorter
@@ -121,7 +124,7 @@ class Fit(Network):
     def predict(self, inputs: PyTree) -> PyTree:
         """Predictions as (rows, ...), or for several fits as (variants, rows, ...)."""
         if jnp.ndim(self.status):
-            return jax.lax.map(lambda one: one.predict(inputs), self)
+            return run_once(_predict_each, self, narrowed(inputs))
         return super().predict(inputs)
 
     def __len__(self) -> int:
@@ -134,8 +137,47 @@ class Fit(Network):
         return (self[i] for i in range(len(self)))
 
 
+# Statistics are computed from predictions, and a GPU would round the products to TF32.
+@jax.default_matmul_precision("highest")
+def _predict(network: Network, inputs: PyTree) -> PyTree:
+    total = count_rows(inputs)
+    if total <= _PREDICTION_BLOCK or not has_separate_rows(network.module):
+        outputs = network.apply(inputs).outputs
+    else:
+        count = -(-total // _PREDICTION_BLOCK)
+        blocks = jnp.arange(count * _PREDICTION_BLOCK).reshape(count, -1) % total
+        outputs = jax.lax.map(lambda rows: network.apply(take(inputs, rows)).outputs, blocks)
+        outputs = jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[:total], outputs)
+    return unscaled(network.target_scaler, outputs)
+
+
+def has_separate_rows(module: Any) -> bool:
+    """Whether no row can change another's prediction. That is known only of covjax's modules."""
+    return type(module).__module__.startswith("covjax.")
+
+
+def _predict_each(fits: Fit, inputs: PyTree) -> PyTree:
+    return jax.lax.map(lambda one: one.predict(inputs), fits)
+
+
+def _masked(values: Array, mask: Array) -> Array:
+    return jnp.where(jnp.broadcast_to(mask, values.shape), values, jnp.zeros_like(values))
+
+
+def run_once(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    """Call `function` as one compiled program, which is freed afterwards.
+
+    Outside `jit`, JAX would compile each loop by itself and keep it for good.
+    """
+    return jax.jit(lambda *traced: function(*traced), inline=True)(*arguments)
+
+
 def take(tree: PyTree, index: Any) -> PyTree:
     return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def shaped_like(tree: PyTree, leaves: Any) -> PyTree:
+    return jax.tree.unflatten(jax.tree.structure(tree), leaves)
 
 
 def _floats_as(dtype: Any, tree: PyTree) -> PyTree:

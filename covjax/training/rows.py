@@ -42,20 +42,16 @@ class Rows(NamedTuple):
         return jnp.arange(len(self.numbers)) < self.size
 
     def padded(self, capacity: int) -> "Rows":
-        numbers = np.full(capacity, self.numbers[0], np.int32)
-        numbers[: self.size] = self.numbers
-        return Rows(numbers, np.int32(self.size))
+        """The same rows in room for `capacity`. The last one fills the rest."""
+        return Rows(np.pad(self.numbers, (0, capacity - self.size), "edge"), np.int32(self.size))
 
-    def batches(self, batch_size: int, seed: Array | None = None) -> Array:
-        """Row numbers as (batches, batch_size), shuffled by `seed`.
+    def slots(self, batch_size: int) -> Array:
+        """Positions among the rows, as (batches, batch_size).
 
-        The last batch is filled up from the first, so that it holds real data. The order
-        depends on `size` alone, never on the padding.
+        The last batch is filled up from the first, so that it holds real data.
         """
-        slots = jnp.arange(-(-len(self.numbers) // batch_size) * batch_size) % self.size
-        if seed is not None:
-            slots = permute(slots, self.size, seed)
-        return jnp.asarray(self.numbers)[slots].reshape(-1, batch_size)
+        count = -(-len(self.numbers) // batch_size)
+        return jnp.arange(count * batch_size).reshape(count, batch_size) % self.size
 
 
 def _checked(rows: np.ndarray, total: int) -> np.ndarray:

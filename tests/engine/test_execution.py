@@ -1,8 +1,5 @@
-"""Long fits, stacks as a GPU gets them, and the threads' copies of a program."""
+"""Long fits, and stacks as a GPU gets them."""
 
-import os
-import subprocess
-import sys
 import threading
 
 import jax
@@ -30,7 +27,7 @@ def lone():
 
 @pytest.fixture
 def long_fits(monkeypatch):
-    monkeypatch.setattr(planning, "_BRIEF_COST", 0)
+    monkeypatch.setattr(planning, "_BRIEF_SECONDS", 0)
 
 
 @pytest.fixture
@@ -43,11 +40,10 @@ def assert_close(found, expected):
 
 
 def test_a_fit_in_strides_equals_one_at_once(lone, long_fits, monkeypatch):
-    monkeypatch.setattr(stacks, "_FIRST_ROW_VISITS", 1)
+    monkeypatch.setattr(stacks, "_FIRST_SECONDS", 0)
     monkeypatch.setattr(stacks, "_REPORT_SECONDS", 0)
-    monkeypatch.setattr(planning, "_copy_cost", lambda: 0)
     shares = []
-    runner = Runner(progress=lambda _, share: shares.append(share))
+    runner = Runner(progress=lambda _, share: shares.append(share), lanes=1)
     assert_close(fit_many(RECIPE, X, Y, VARIANTS, runner=runner), lone)
     assert shares == sorted(shares)
     assert len(shares) >= lone.epochs.sum()
@@ -57,14 +53,15 @@ def test_a_stack_drops_finished_variants_whatever_the_clock_says(
     lone, long_fits, one_gpu, monkeypatch
 ):
     assert np.flatnonzero(lone.epochs > 4).tolist() == [2, 5]
-    seen, proceed = [], stacks._proceed
+    seen, proceed = [], stacks._Trainer._proceed
 
-    def watched(worker, engine, state, *rest):
-        seen.append((len(state.epoch), int(np.max(state.epoch))))
-        return proceed(worker, engine, state, *rest)
+    def watched(trainer, state, variant, lanes, report):
+        epoch = jax.tree.structure(trainer.engine.state).unflatten(state).epoch
+        seen.append((lanes, int(np.max(epoch))))
+        return proceed(trainer, state, variant, lanes, report)
 
-    monkeypatch.setattr(stacks, "_proceed", watched)
-    monkeypatch.setattr(stacks, "STACK_COST", 0)
+    monkeypatch.setattr(stacks._Trainer, "_proceed", watched)
+    monkeypatch.setattr(stacks, "_SHRINKING_SECONDS", 0)
     for seconds in 0, 1e3:
         monkeypatch.setattr(stacks, "_REPORT_SECONDS", seconds)
         assert_close(fit_many(RECIPE, X, Y, VARIANTS), lone)
@@ -78,30 +75,9 @@ def test_brief_stacks_of_nearby_sizes_share_a_program(lone, one_gpu, compilation
 
 
 def test_jobs_on_the_host_get_every_core_beside_a_gpu(monkeypatch):
-    monkeypatch.setattr(devices, "cpu_count", lambda: 3)
+    monkeypatch.setattr(devices, "_cores", lambda: 3)
     monkeypatch.setattr(jax, "local_devices", lambda: [type("Card", (), {"platform": "gpu"})])
     monkeypatch.setattr(jax, "default_device", lambda _: threading.Lock())
     everyone = threading.Barrier(3, timeout=10)
     job = Job(lambda *_: [everyone.wait()], None, None, on_host=True)
     assert sorted(Runner().map([job] * 3)) == [[0], [1], [2]]
-
-
-def test_a_busy_program_is_copied_from_the_cache_folder(tmp_path):
-    code = """
-import os, jax, numpy as np, covjax
-from covjax.execution import Worker
-covjax.configure()
-x = np.arange(4.0, dtype="f4")
-program = Worker(jax.devices()[0]).compile(lambda x: 2 * x[1:], x)
-stored = os.listdir(jax.config.jax_compilation_cache_dir)
-taken = program._idle.get()  # as if another thread were running it
-assert program.alone(x).tolist() == [2, 4, 6]
-assert program._idle.get().runtime_executable() is not taken.runtime_executable()
-assert os.listdir(jax.config.jax_compilation_cache_dir) == stored
-print(len(stored))
-"""
-    run = [sys.executable, "-c", code]
-    own = {k: v for k, v in os.environ.items() if not k.startswith("JAX_")}
-    own["COVJAX_CACHE_DIR"] = str(tmp_path)
-    cold, warm = (subprocess.check_output(run, env=own) for _ in range(2))
-    assert int(cold) == int(warm) > 0

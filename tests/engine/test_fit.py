@@ -169,7 +169,7 @@ def test_fit_traces_in_64_bit_mode_without_rank_promotion():
         ({"hyper": {"learning_rate": 0.1}}, Y, "nothing reads.*learning_rate"),
         ({"optimizer": optax.adam}, Y, "missing.*learning_rate"),
         ({"hyper": {"l2": optax.constant_schedule(1)}}, Y, "use Stages"),
-        ({"module": nn.Dropout(0.5), "hyper": {"rate": 0.1}}, X, "branches on rate"),
+        ({"module": nn.Dropout(0.5), "hyper": {"rate": Stages([0.1])}}, X, "branches on rate"),
         ({}, list(Y), "not lists"),
         ({"epochs": 0}, Y, "epochs"),
         ({}, Y[:-1], "number of rows"),

@@ -21,6 +21,7 @@ from covjax import (
     predict_many,
 )
 from covjax.execution import Worker
+from covjax.execution.compiling import Program
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 3))
@@ -56,7 +57,8 @@ def assert_same(a, b):
 
 @pytest.mark.parametrize("position", [0, 1, 3])
 def test_a_mapped_fit_agrees_with_a_lone_one(fits, position):
-    lone = jax.jit(lambda: fit(RECIPE, X, Y, **VARIANTS[position]._asdict()))()
+    own = VARIANTS[position]._replace(inputs=X, targets=Y)
+    lone = jax.jit(lambda: fit(RECIPE, **own._asdict()))()
     assert_same(fits[position], lone)
     tested = len(lone.test_predictions)
     np.testing.assert_allclose(
@@ -111,17 +113,24 @@ def test_full_batches_of_different_sizes():
         np.testing.assert_allclose(predictions[: 90 - n], expected, atol=1e-4)
 
 
-def test_a_stack_that_exhausts_memory_is_split(fits, monkeypatch):
-    compile_ = Worker.compile
+@pytest.mark.parametrize("error", [jax.errors.JaxRuntimeError, ValueError])
+def test_a_stack_that_exhausts_memory_is_split(error, monkeypatch):
+    compile_, room = Worker.compile, [1]
 
-    def small_device(worker, function, *arguments):
-        if any(isinstance(one, Variant) and one.key.ndim > 1 for one in arguments):
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: out of memory")
-        return compile_(worker, function, *arguments)
+    def small_device(worker, function, variant):
+        def run_out(*_):
+            raise error("RESOURCE_EXHAUSTED: Out of memory allocating 99 bytes.")
 
+        lanes = variant[0].size // 2  # the first leaf is the keys
+        return compile_(worker, function, variant) if lanes <= room[0] else Program(run_out, 0)
+
+    alone = fit_many(RECIPE, X, Y, VARIANTS, runner=Runner(lanes=1))
     monkeypatch.setattr(Worker, "compile", small_device)
     split = fit_many(RECIPE, X, Y, VARIANTS, runner=Runner(lanes=3))
-    jax.tree.map(np.testing.assert_array_equal, split, fits)
+    jax.tree.map(np.testing.assert_array_equal, split, alone)
+    room[0] = 0
+    with pytest.raises(InputError, match="one fit does not fit"):
+        fit_many(RECIPE, X, Y, VARIANTS, runner=Runner(lanes=3))
 
 
 def test_variants_of_different_structure_are_refused():

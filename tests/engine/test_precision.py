@@ -1,5 +1,4 @@
 import re
-from unittest import mock
 
 import flax.linen as nn
 import jax
@@ -8,7 +7,6 @@ import optax
 import pytest
 
 from covjax import GRU, MLP, InputError, Recipe, Variant, fit, fit_many, losses
-from covjax.models import columns
 
 X = np.random.default_rng(0).normal(size=(400, 2, 2)).astype(np.float32)
 Y = np.sin(X).sum((1, 2))
@@ -27,7 +25,7 @@ def recipe(module, precision):
 
 def products_on_a_gpu(function):
     """(operand type, precision) of every matrix product, as NVIDIA's compiler would get it."""
-    with mock.patch.object(columns, "_on_cpu", bool), jax.default_matmul_precision("default"):
+    with jax.default_matmul_precision("default"):
         text = jax.jit(function).trace().lower(lowering_platforms=("cuda",)).as_text()
     found = re.findall(r"dot_general.*precision = \[(\w+).*: \(tensor<[\dx]*(\w+)>", text)
     assert len(found) == text.count("dot_general")

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from covjax import InputError
+from covjax import InputError, Variant
+from covjax.training.batches import Batches
 from covjax.training.hyper import Stages, at_epoch
 from covjax.training.rows import Rows, permute
 from covjax.training.scaling import measure
@@ -31,8 +32,16 @@ def test_neighbouring_rows_part():
 
 
 def test_batch_order_ignores_padding():
-    rows, seed = Rows.of(np.arange(7, 30), 30), jnp.uint32(5)
-    np.testing.assert_array_equal(rows.padded(99).batches(5, seed)[:5], rows.batches(5, seed))
+    def visits(rows):
+        def note(index, batch, seen):
+            return seen.at[index].set(batch.inputs), 0.0
+
+        batches = Batches(Variant(0, inputs=jnp.arange(30)), jax.device_put(rows), 5, False)
+        return batches.average(note, jnp.zeros((9, 5), int), jnp.uint32(5))[0]
+
+    rows = Rows.of(np.arange(7, 30), 30)
+    assert set(np.unique(visits(rows))) == {0, *range(7, 30)}
+    np.testing.assert_array_equal(visits(rows.padded(99)), visits(rows))
 
 
 @pytest.mark.parametrize("rows", [[], [0, 10], [-1], [0.5], [True] * 9, [False] * 10])

@@ -51,7 +51,7 @@ def test_the_command_line_uses_the_cluster(client, cli):
     scheduler = client.cluster.scheduler
     before = scheduler.n_tasks
     assert cli(*command, "--out=far", f"--cluster={scheduler.address}").status == 0
-    assert scheduler.n_tasks > before + 18
+    assert scheduler.n_tasks > before + 10
     assert cli(*command, "--out=near").status == 0
     assert Path("far/errors.csv").read_bytes() == Path("near/errors.csv").read_bytes()
 

@@ -6,20 +6,19 @@ TWO_DEVICES = """
 import jax, numpy as np, optax
 jax.config.update("jax_num_cpu_devices", 2)
 from covjax import MLP, Recipe, Runner, Variant, fit_many, losses
-from covjax.execution import runner
-from covjax.execution.compiling import Program
+from covjax.execution import runner, stacks
 
 x = np.random.default_rng(0).normal(size=(64, 2))
 recipe = Recipe(MLP([4]), losses.squared, optax.sgd(0.1), 5)
 setup = recipe, x, x.sum(1), [Variant(i, rows=np.arange(20 + i)) for i in range(7)]
 expected = fit_many(*setup)
 
-used, call = [], Program.__call__
-def watched(program, *arguments):
-    result = call(program, *arguments)
-    used.append((*result.status.devices(), result.status.shape))
-    return result
-Program.__call__, runner.local_slots = watched, lambda _: jax.local_devices()
+used, call = [], stacks._Trainer._call
+def watched(trainer, *arguments):
+    leaves = call(trainer, *arguments)
+    used.append((*leaves[0].devices(), leaves[0].shape[:1]))
+    return leaves
+stacks._Trainer._call, runner.local_slots = watched, lambda _: jax.local_devices()
 Runner.capacity = lambda _: (2, "gpu")
 found = fit_many(*setup)
 assert set(used) == {(device, (4,)) for device in jax.local_devices()}, used

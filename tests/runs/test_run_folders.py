@@ -174,7 +174,7 @@ covjax.cli.main({[*COMPARE, "--out=run"]})
 
     failing(KeyboardInterrupt(), after=4)
     assert cli(*again).status == 130
-    failing(OSError(errno.ENOSPC, "No space left on device"), after=20)
+    failing(OSError(errno.ENOSPC, "No space left on device"), after=8)
     assert "--resume" in cli(*again).err
     assert not Path("run").exists()
     failing(None, after=None)

@@ -7,7 +7,6 @@ from covjax.analyses.search.families import Candidate
 from covjax.analyses.search.folds import Fold
 from covjax.analyses.search.grids import make_grid
 from covjax.analyses.search.networks import Trainer
-from covjax.analyses.search.recipes import programs
 from covjax.analyses.search.validation import Validator, predict
 from covjax.execution import Worker, planning
 from covjax.execution.store import Store
@@ -35,7 +34,7 @@ def assert_agree_with_scikit_learn(settings, tolerance):
         np.testing.assert_allclose(found, expected, atol=tolerance * Y.std(), err_msg=str(params))
 
 
-def test_adam_follows_scikit_learn_step_for_step_also_inside_a_wider_program():
+def test_adam_follows_scikit_learn_step_for_step():
     # The loss falls throughout, so the best weights, which covjax keeps, are also the last.
     shared = {"alpha": 0.5, "max_iter": 40}
     settings = [
@@ -59,18 +58,12 @@ def test_lbfgs_reaches_scikit_learns_minimum():
     assert_agree_with_scikit_learn(settings, 0.02)
 
 
-def test_programs_are_shared_less_as_the_work_grows():
-    distinct = make_grid("paper", 500, ["mlp"]).distinct
-    few, many = programs(distinct, rows=450 * 5), programs(distinct, rows=450 * 120)
-    assert len(few) <= 20 < len(many)
-    for found in few, many:
-        assert sorted(i for _, members in found for i in members) == list(range(1600))
-        for kind, members in found:
-            for params in (distinct[i].params for i in members):
-                assert params["solver"] == kind.params["solver"]
-                assert params["activation"] == kind.params.get("activation", params["activation"])
-                shapes = params["hidden_layer_sizes"], kind.params["hidden_layer_sizes"]
-                assert all(width <= room for width, room in zip(*shapes, strict=True))
+def test_rates_penalties_and_activations_share_a_program(compilations):
+    settings = {"activation": ["relu", "tanh"], "alpha": [0, 1], "learning_rate_init": [0.1, 0.2]}
+    grid = make_grid({"mlp": {"hidden_layer_sizes": [[2], [2, 2]], "max_iter": 3, **settings}}, 90)
+    errors = Validator(grid, "mae", 0, Runner()).errors([FOLD, FOLD._replace(train=np.arange(41))])
+    assert len(np.unique(errors)) == 2 * 16
+    assert len(compilations) == 2
 
 
 def test_vmap_long_fits_and_a_resumed_run_give_the_same_errors(tmp_path, monkeypatch):
@@ -84,7 +77,7 @@ def test_vmap_long_fits_and_a_resumed_run_give_the_same_errors(tmp_path, monkeyp
     first = errors(store=Store(tmp_path))
     np.testing.assert_allclose(errors(lanes=4), first, rtol=1e-4)
     with monkeypatch.context() as patch:
-        patch.setattr(planning, "_BRIEF_COST", 0)
+        patch.setattr(planning, "_BRIEF_SECONDS", 0)
         np.testing.assert_allclose(errors(), first, rtol=1e-4)
     monkeypatch.delattr(Worker, "compile")
     np.testing.assert_array_equal(errors(store=Store(tmp_path)), first)

@@ -75,7 +75,9 @@ class MixtureTrainer:
             for group, starts in enumerate(groups)
             for restart, start in enumerate(starts)
         ]
-        fits = fit_many(self._recipe, inputs, pieces, variants, runner=self.runner, label=label)
+        fits = fit_many(
+            self._recipe, inputs, pieces, variants, runner=self.runner, label=label, cpu_lanes=1
+        )
         places = iter(range(len(variants)))
         return [self._choose(starts, fits[[next(places) for _ in starts]]) for starts in groups]
 

@@ -10,22 +10,16 @@ import numpy as np
 from covjax.analyses.search.families import Candidate
 from covjax.analyses.search.folds import Fold
 from covjax.analyses.search.packed import PackedMLP
-from covjax.analyses.search.recipes import configured, make_recipe, make_variant, programs
+from covjax.analyses.search.recipes import RECIPE, Translator, configured
 from covjax.errors import InputError
-from covjax.execution import Runner
-from covjax.execution.many import fit_recipes
+from covjax.execution import Runner, fit_in_parts
 from covjax.models import MLP
 from covjax.scaling import Scaler
-from covjax.training import Fit, Network, Recipe, Status, Variant
-from covjax.training.network import in_mode
+from covjax.training import Fit, Network, Status, Variant
+from covjax.training.modules import adapt
 
 # A candidate, and the position of the fold to fit it on.
 Pair = tuple[Candidate, int]
-# Recipes, each with the positions of its pairs.
-_Batch = list[tuple[Recipe, np.ndarray]]
-
-# The most fits, and values in their results, that are held at a time.
-_FITS_AT_ONCE, _VALUES_AT_ONCE = 20_000, 20_000_000
 
 
 class _Scaled(NamedTuple):
@@ -68,46 +62,36 @@ class Trainer:
     def _train(
         self, pairs: Sequence[Pair], label: str, keep_params: bool
     ) -> Iterator[tuple[np.ndarray, Fit]]:
-        batches = [batch for model in ("mlp", "module") for batch in self._batches(pairs, model)]
-        for number, batch in enumerate(batches, 1):
-            tasks = [(r, [self._variant(r, *pairs[i]) for i in found]) for r, found in batch]
-            fits = fit_recipes(
-                tasks,
+        """Some pairs' positions and fits at a time."""
+        most_rows = max(len(fold.train) for fold in self._folds)
+        translator = Translator(self._module, self._inputs.shape[1], most_rows, self._seed)
+        for model in "mlp", "module":
+            own = np.flatnonzero([candidate.model == model for candidate, _ in pairs])
+            if not own.size:
+                continue
+            variants = [self._variant(translator, *pairs[i]) for i in own.tolist()]
+            targets = self._targets if model == "mlp" else self._targets_for(variants[0])
+            for positions, fits in fit_in_parts(
+                RECIPE,
                 self._inputs,
-                self._targets_for(tasks[0][0].module),
+                targets,
+                variants,
                 keep_params=keep_params,
                 runner=self._runner,
-                label=label + f" ({number} of {len(batches)})" * (len(batches) > 1),
-            )
-            yield from zip((found for _, found in batch), fits, strict=True)
+                label=label,
+            ):
+                yield own[positions], fits
 
-    def _batches(self, pairs: Sequence[Pair], model: str) -> Iterator[_Batch]:
-        own = np.flatnonzero([candidate.model == model for candidate, _ in pairs])
-        rows = np.array([(len(fold.train), len(fold.test)) for fold in self._folds])
-        most_train, most_test = map(int, rows.max(0))
-        batch: _Batch = []
-        for kind, found in programs([pairs[i][0] for i in own.tolist()], rows[:, 0].mean()):
-            recipe = make_recipe(kind, self._module, self._inputs.shape[1], most_train)
-            room = np.clip(_VALUES_AT_ONCE // (most_test + recipe.epochs), 1, _FITS_AT_ONCE)
-            for part in np.array_split(own[found], -(-len(found) // room)):
-                if batch and sum(len(earlier) for _, earlier in batch) + len(part) > room:
-                    yield batch
-                    batch = []
-                batch.append((recipe, part))
-        if batch:
-            yield batch
-
-    def _variant(self, recipe: Recipe, candidate: Candidate, fold: int) -> Variant:
+    def _variant(self, translator: Translator, candidate: Candidate, fold: int) -> Variant:
         _, train, test = self._scaled[fold]
-        return make_variant(recipe, candidate, train, test, self._seed)
+        hyper, start = translator.hyper(candidate, len(train)), translator.start(candidate)
+        return Variant(self._seed, hyper, train, None, test if len(test) else None, params=start)
 
-    def _targets_for(self, module: nn.Module) -> np.ndarray:
-        """The targets as (rows,) or (rows, 1), whichever the module predicts."""
-        if isinstance(module, PackedMLP):
-            return self._targets
-        module, mode = in_mode(module, {}, training=False)
-        output, _ = jax.eval_shape(
-            lambda: module.init_with_output(jax.random.key(0), self._inputs[:2], **mode)
+    def _targets_for(self, variant: Variant) -> np.ndarray:
+        """The targets as (rows,) or (rows, 1), whichever the user's module predicts."""
+        model, key, example = adapt(variant.hyper["module"]), jax.random.key(0), self._inputs[:2]
+        output = jax.eval_shape(
+            lambda: model.apply(*model.init(key, example, {}), example, {}, key, False).outputs
         )
         if getattr(output, "shape", None) not in ((2,), (2, 1)):
             raise InputError("The module must map (rows, features) to (rows,) or (rows, 1).")
@@ -154,7 +138,7 @@ def _network(candidate: Candidate, fit: Fit) -> Network:
     if isinstance(module, PackedMLP):
         widths, activation = candidate.params["hidden_layer_sizes"], candidate.params["activation"]
         names = [*(f"hidden_{depth}" for depth in range(len(widths))), "output"]
-        layers = zip(names, module.unpack(params, widths), strict=True)
+        layers = zip(names, module.unpack(params), strict=True)
         params = {name: {"kernel": kernel, "bias": bias} for name, (kernel, bias) in layers}
         module = MLP(widths, "sigmoid" if activation == "logistic" else activation)
     return Network(module, {}, params, fit.collections, None, None, None)

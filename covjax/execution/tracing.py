@@ -1,0 +1,99 @@
+"""Tracing the engine once for a recipe, to plan with and to make stacks of any size from."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import jaxpr_as_fun
+
+from covjax.execution.costs import StepCost
+from covjax.execution.devices import TracingSettings
+from covjax.execution.recent import Recent
+from covjax.training import Fit, Recipe, State, Variant, advance, finish, init
+from covjax.training.batches import Batch
+from covjax.training.fingerprints import fingerprint
+from covjax.training.network import shaped_like
+from covjax.xla.layout import rows_last
+
+Leaves = list[Any]
+
+
+class Engine:
+    """`init`, `advance` and `finish` for variants like `example`, as functions of their leaves.
+
+    Attributes:
+        state, fit: the shapes of one variant's state and result.
+        cost: of one step.
+    """
+
+    cost: StepCost
+
+    def __init__(self, recipe: Recipe, example: Variant, keep_params: bool, platform: str) -> None:
+        self.recipe = recipe
+        self._stacks: dict[Any, Callable[..., Leaves]] = {}
+
+        def evaluate(gradient: Callable[[Batch], Any], batch: Batch) -> Any:
+            traced, shapes = jax.make_jaxpr(gradient, return_shape=True)(batch)
+            self.cost = StepCost.of(traced.jaxpr, self.state.network.params)
+            run = (
+                functools.partial(rows_last, traced) if platform == "cpu" else jaxpr_as_fun(traced)
+            )
+            return shaped_like(shapes, run(*jax.tree.leaves(batch)))
+
+        def start(variant: Variant) -> State:
+            return init(recipe, variant, None, None)
+
+        def proceed(state: State, epochs: Any, variant: Variant) -> State:
+            setup = recipe, variant, None, None
+            return advance(state, epochs, *setup, stacked=True, evaluate=evaluate)
+
+        def end(state: State, variant: Variant) -> Fit:
+            fit = finish(state, recipe, variant, None, None)
+            return fit if keep_params else fit.replace(params=None, collections=None)
+
+        self._init, self.state = _trace(start, example)
+        self._advance, _ = _trace(proceed, self.state, np.int32(0), example)
+        self._finish, self.fit = _trace(end, self.state, example)
+
+    def init(self, variant: Leaves) -> Leaves:
+        return self._init(*variant)
+
+    def advance(self, state: Leaves, epochs: Any, variant: Leaves) -> Leaves:
+        return self._advance(*state, epochs, *variant)
+
+    def finish(self, state: Leaves, variant: Leaves) -> Leaves:
+        return self._finish(*state, *variant)
+
+    def whole(self, variant: Leaves) -> Leaves:
+        state = self.advance(self.init(variant), np.int32(self.recipe.epochs), variant)
+        return self.finish(state, variant)
+
+    def stacked(self, name: str, mapped: tuple[bool, ...] | None) -> Callable[..., Leaves]:
+        """The method `name` for a stack in which the `mapped` leaves differ; None for one fit."""
+        if mapped is None:
+            return getattr(self, name)
+        if (name, mapped) not in self._stacks:
+            before = {"advance": (0, None), "finish": (0,)}.get(name, ())
+            axes = [0 if is_mapped else None for is_mapped in mapped]
+            self._stacks.setdefault((name, mapped), jax.vmap(getattr(self, name), (*before, axes)))
+        return self._stacks[name, mapped]
+
+
+def _trace(function: Callable[..., Any], *arguments: Any) -> tuple[Callable[..., Leaves], Any]:
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    return jaxpr_as_fun(traced), shapes
+
+
+# A trace takes far less memory than its program, and a large sweep needs one for each shape.
+_engines: Recent[Engine] = Recent(128)
+
+
+def engine_for(recipe: Recipe, example: Variant, keep_params: bool, platform: str) -> Engine:
+    """The engine for variants of the same shapes as `example`. It is traced on first use."""
+    leaves, structure = jax.tree.flatten(example)
+    types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+    key = fingerprint(recipe), structure, types, keep_params, platform, TracingSettings.current()
+    shapes = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*one) for one in types])
+    return _engines.get(key, lambda: Engine(recipe, shapes, keep_params, platform))

@@ -1,0 +1,94 @@
+"""Going through a set of rows, a batch at a time."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from covjax.training.lanes import greatest, is_own_round
+from covjax.training.network import PyTree
+from covjax.training.recipe import Variant
+from covjax.training.rows import Rows, permute
+
+
+class Batch(NamedTuple):
+    inputs: PyTree
+    targets: PyTree
+    weights: Array
+    """Zero for filler rows, and such that a weighted sum estimates the mean over all rows."""
+
+
+# From a batch's number, the batch and a carry, to the new carry and the batch's loss.
+Step = Callable[[Array, Batch, PyTree], tuple[PyTree, Array]]
+
+
+class Batches:
+    """Some `rows` of a resolved variant's data. What no epoch changes is computed here, once.
+
+    With `fixed_length` the loop also runs through the padding, as reverse mode needs.
+    """
+
+    def __init__(self, variant: Variant, rows: Rows, size: int | None, fixed_length: bool) -> None:
+        self._variant, self._rows, self._fixed_length = variant, rows, fixed_length
+        self._size = size or len(rows.numbers)
+        self.single = self._size >= len(rows.numbers)
+        if variant.weights is not None:
+            self._mean_weight = jnp.mean(variant.weights[rows.numbers], where=rows.real)
+        self._slots = None if size is None else rows.slots(size)
+        slots = self._slots
+        self._in_order = rows.numbers[None] if slots is None else _pick(rows.numbers, slots)
+        self.first = self._batch(self._in_order[0], self._count(0))
+
+    def average(self, step: Step, carry: PyTree, seed: Array | None = None) -> tuple[PyTree, Array]:
+        """Thread `carry` through `step` on each batch, and average the losses over the rows.
+
+        A `seed` shuffles the rows. Their order depends on their number, never on the padding.
+        """
+        rows, order = self._rows, self._in_order
+        if seed is not None and self._slots is not None:
+            shuffled = permute(self._slots.ravel(), rows.size, seed)
+            order = _pick(rows.numbers, shuffled).reshape(order.shape)
+        elif self.single:
+            return step(jnp.int32(0), self.first, carry)
+
+        def visit(index: Array, state: PyTree) -> PyTree:
+            (carry, mean), count = state, self._count(index)
+            numbers = jax.lax.dynamic_index_in_dim(order, index, keepdims=False)
+            carry, loss = step(index, self._batch(numbers, count), carry)
+            return carry, mean + loss * (count / rows.size)
+
+        def visit_or_skip(index: Array, state: PyTree) -> PyTree:
+            return jax.lax.cond(index < needed, visit, lambda _, same: same, index, state)
+
+        def visit_in_step(index: Array, state: PyTree) -> PyTree:
+            return optax.tree.where(is_own_round(index < needed), visit(index, state), state)
+
+        start, needed = (carry, jnp.zeros(())), -(-rows.size // self._size)
+        if self.single:
+            return visit(jnp.int32(0), start)
+        if rows.used is None:
+            return jax.lax.fori_loop(0, needed, visit, start)
+        if self._fixed_length:
+            return jax.lax.fori_loop(0, len(order), visit_or_skip, start)
+        return jax.lax.fori_loop(0, greatest(needed), visit_in_step, start)
+
+    def _count(self, index: Array | int) -> Array | int:
+        """How many rows of a batch are no filler."""
+        rows = self._rows
+        if rows.used is None and rows.size % self._size == 0:
+            return self._size
+        return jnp.minimum(rows.size - index * self._size, self._size)
+
+    def _batch(self, numbers: Array, count: Array | int) -> Batch:
+        variant = self._variant
+        shares = jnp.where(jnp.arange(self._size) < count, 1 / count, 0)
+        if variant.weights is not None:
+            shares *= _pick(variant.weights, numbers) / self._mean_weight
+        return Batch(_pick(variant.inputs, numbers), _pick(variant.targets, numbers), shares)
+
+
+def _pick(data: PyTree, rows: Array) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf.at[rows].get(wrap_negative_indices=False), data)

@@ -1,0 +1,31 @@
+"""The options that programs are compiled with on a CPU."""
+
+from typing import Any
+
+import jax
+
+CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    # Level 3 takes longer, and unrolls loops of 32 before it vectorises, which leaves them scalar.
+    "xla_backend_optimization_level": 2,
+    # YNNPACK starts a small product sooner than Eigen, but its other kernels are for large arrays.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # Each core has a fit of its own, so handing parts of a step to other threads only costs time.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+
+
+def compile_for(platform: str, lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    """Compile with the platform's options, less any that this release of XLA refuses."""
+    options = dict(CPU_OPTIONS) if platform == "cpu" else {}
+    while True:
+        try:
+            return lowered.compile(options)
+        except jax.errors.JaxRuntimeError as error:
+            refused = [name for name in options if name in str(error)]
+            if not refused:
+                raise
+            del options[refused[0]]
