@@ -26,7 +26,7 @@ from covjax.errors import InputError
 from covjax.threads import in_threads
 
 # Enough to spread each call's fixed cost, and little enough to stay in the processor's cache.
-_BATCH_BYTES = 2**24
+_BATCH_BYTES = 2**25
 _OTHER_KINDS = ("pmf", "cdf")
 
 

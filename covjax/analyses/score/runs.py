@@ -7,6 +7,7 @@ runs first leaves only one row of each to be parsed in full.
 import csv
 import functools
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from covjax.analyses.hubs.files import parse_csv
 ID, VALUE = "output_type_id", "value"
 
 _COMMA, _NEWLINE = b",\n"
+# Timed from 0.4 to 4 MB: smaller pieces wait for the interpreter, and larger ones for memory.
+_PIECE_BYTES = 2**20
 
 
 class Runs(NamedTuple):
@@ -60,56 +63,80 @@ def table_runs(tables: list[pa.Table], columns: list[str]) -> Runs:
 
 def csv_runs(paths: list[Path]) -> Runs:
     """The same for CSV files with one header. ValueError if a cell has a comma or line break."""
-    headers, heads, lengths, ids, values = zip(*map(_scan, paths), strict=True)
-    if len(set(headers)) > 1:
-        raise ValueError("The headers differ.")
-    table = parse_csv(b"".join([headers[0], *heads]))
+    with paths[0].open("rb") as file:
+        header = file.readline()
+    names = next(csv.reader([header.decode("utf-8-sig")]), [])
+    heads, files, lengths, ids, values, id_codes = [], [], [], [], [], dict[str, int]()
+    for first, text, file_starts in _pieces(paths, header):
+        piece = _scan(text, names, file_starts)
+        codes = [id_codes.setdefault(name, len(id_codes)) for name in piece.id_texts]
+        heads.append(piece.heads)
+        files.append(first + piece.files)
+        lengths.append(piece.lengths)
+        ids.append(np.array(codes).take(piece.ids))
+        values.append(piece.values)
+    table = parse_csv(b"".join([header, *heads]))
     if len(table) != sum(map(len, lengths)):
         raise ValueError("A quotation mark is not closed.")
-    coded = pa.chunked_array(ids).dictionary_encode().chunks
-    return Runs(
-        table,
-        np.repeat(np.arange(len(paths)), list(map(len, lengths))),
-        np.concatenate(lengths),
-        np.concatenate([_even_entries(chunk.indices, np.int32) for chunk in coded]),
-        coded[-1].dictionary.to_pylist(),
-        np.concatenate(values),
-    )
+    join = np.concatenate
+    return Runs(table, join(files), join(lengths), join(ids), list(id_codes), join(values))
 
 
-def _scan(path: Path) -> tuple[bytes, pa.Buffer, np.ndarray, pa.Array, np.ndarray]:
-    """A file's header, the first line of each run, the runs' lengths, and all ids and values."""
-    data = path.read_bytes()
-    data += b"" if data.endswith(b"\n") else b"\n"
-    text = np.frombuffer(data, np.uint8)
-    header = data[: data.index(b"\n") + 1]
-    names = next(csv.reader([header.decode("utf-8-sig")]), [])
+def _pieces(paths: list[Path], header: bytes) -> Iterator[tuple[int, np.ndarray, list[int]]]:
+    """A few files at a time: the first one's position, their lines, and where each file begins.
+
+    The headers are left out, and every piece overwrites the one before.
+    """
+    sizes = [path.stat().st_size for path in paths]
+    text, end, starts = np.empty(_PIECE_BYTES + max(sizes) + 1, np.uint8), 0, []
+    for number, path in enumerate(paths, 1):
+        with path.open("rb", buffering=0) as file:
+            if file.read(len(header)) != header or sizes[number - 1] == len(header):
+                raise ValueError("The headers differ, or a file has no rows.")
+            starts.append(end)
+            end += file.readinto(text[end:-1].data)
+        text[end] = _NEWLINE
+        end += int(text[end - 1] != _NEWLINE)
+        if end >= _PIECE_BYTES or number == len(paths):
+            yield number - len(starts), text[:end], starts
+            end, starts = 0, []
+
+
+def _scan(text: np.ndarray, names: list[str], file_starts: list[int]) -> Runs:
+    """The runs in these lines. Their `heads` are still lines of text."""
     id_column, value_column = names.index(ID), names.index(VALUE)
     breaks = text == _NEWLINE
     lines = np.count_nonzero(breaks)
-    marks = np.flatnonzero(np.logical_or(breaks, text == _COMMA, out=breaks))
-    ends = marks.reshape(lines, len(names))
-    line_ends = ends[:, -1].astype(np.int32)
-    if lines < 2 or len(data) >= 2**31 or np.any(text[line_ends] != _NEWLINE):
+    ends = np.flatnonzero(np.logical_or(breaks, text == _COMMA, out=breaks))
+    ends = ends.reshape(lines, len(names))
+    if len(text) >= 2**31 or np.any(text.take(ends[:, -1]) != _NEWLINE):
         raise ValueError("Not every line has a cell for each column.")
+    line_starts = np.append(0, ends[:, -1] + 1).astype(np.int32)
 
     def bounds(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:
-        """Where the cells `first` to `last` begin and end, in each line below the header."""
-        return (ends[1:, first - 1] if first else line_ends[:-1]) + 1, ends[1:, last]
+        """Where the cells `first` to `last` begin and end, in each line."""
+        return ends[:, first - 1] + 1 if first else line_starts[:-1], ends[:, last]
 
-    is_task = [i not in (id_column, value_column) for i in range(len(names))]
-    groups = itertools.groupby(range(len(names)), is_task.__getitem__)
-    spans = [list(columns) for of_task, columns in groups if of_task]
-    tasks = (_slices(data, *bounds(span[0], span[-1])) for span in spans)
-    changes = functools.reduce(pc.or_, (pc.not_equal(one[2:], one[:-2]) for one in tasks))
-    starts = np.append(0, pc.indices_nonzero(changes).to_numpy().astype(np.intp) // 2 + 1)
-    every_line = pa.Array.from_buffers(
-        pa.binary(), lines - 1, [None, pa.py_buffer(line_ends + 1), pa.py_buffer(data)]
+    new, firsts = np.zeros(lines, bool), np.searchsorted(line_starts, file_starts)
+    groups = itertools.groupby(range(len(names)), lambda i: i in (id_column, value_column))
+    for span in (list(columns) for is_output, columns in groups if not is_output):
+        cells = _slices(text, *bounds(span[0], span[-1]))
+        differs = np.frombuffer(pc.not_equal(cells[2:], cells[:-2]).buffers()[1], np.uint8)
+        new[1:] |= np.unpackbits(differs, count=2 * lines - 2, bitorder="little")[::2].view(bool)
+    new[firsts] = True
+    starts = np.flatnonzero(new)
+    buffers = [None, pa.py_buffer(line_starts), pa.py_buffer(text)]
+    heads = pa.Array.from_buffers(pa.binary(), lines, buffers).take(starts).buffers()[2]
+    ids, values = (_slices(text, *_bare(text, *bounds(i, i))) for i in (id_column, value_column))
+    ids = ids.dictionary_encode()
+    return Runs(
+        heads,
+        np.searchsorted(firsts, starts, "right") - 1,
+        np.diff(np.append(starts, lines)),
+        _even_entries(ids.indices, np.int32),
+        ids.dictionary.to_pylist(),
+        _even_entries(values.cast(pa.float64()), np.float64).copy(),
     )
-    heads = every_line.take(starts).buffers()[2]
-    ids, values = (_slices(data, *_bare(text, *bounds(i, i))) for i in (id_column, value_column))
-    lengths = np.diff(np.append(starts, lines - 1))
-    return header, heads, lengths, ids, _even_entries(values.cast(pa.float64()), np.float64)
 
 
 def _bare(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,12 +149,12 @@ def _bare(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.nd
     return starts, ends
 
 
-def _slices(data: bytes, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
-    """These slices of `data` as an array's even entries, without a copy. The odd ones are null."""
+def _slices(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
+    """These slices of `text` as an array's even entries, without a copy. The odd ones are null."""
     offsets = np.empty(2 * len(starts) + 1, np.int32)
     offsets[:-1:2], offsets[1::2], offsets[-1] = starts, ends, ends[-1]
     valid = b"\x55" * (len(starts) // 4 + 1)
-    buffers = [pa.py_buffer(one) for one in (valid, offsets, data)]
+    buffers = [pa.py_buffer(one) for one in (valid, offsets, text)]
     return pa.Array.from_buffers(pa.string(), 2 * len(starts), buffers, len(starts))
 
 
