@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -58,15 +59,13 @@ class Draft:
         """Write the run, with `about` in its manifest, and put it in its place."""
         with whole(self.folder, folder=True, scratch=self.work) as results:
             _write_json(report.summary, results / "summary.json")
-            for name, content in report.files.items():
-                if isinstance(content, bytes):
-                    with whole(results / name) as file:
-                        file.write_bytes(content)
-                else:
-                    write_csv(content, results / name)
             if report.model is not None:
                 save(report.model, results)
-            write_page(report, results)
+            # Drawing holds the interpreter's lock and writing tables does not, so they overlap.
+            with ThreadPoolExecutor(1) as pool:
+                written = pool.submit(_write_files, report, results)
+                write_page(report, results)
+                written.result()
             _write_json(manifest.describe(results, about), results / manifest.MANIFEST)
             _check_free(self.folder, self.overwrite)  # again: training may have taken hours
         shutil.rmtree(self.chunks, ignore_errors=True)
@@ -126,6 +125,20 @@ def _check_free(folder: Path, overwrite: bool) -> None:
             f"{folder} holds {foreign[0]}, which was added or changed after covjax wrote the run. "
             "Move it away, or choose another --out."
         )
+
+
+def _write_files(report: Report, folder: Path) -> None:
+    for name, content in report.files.items():
+        if not (isinstance(content, bytes) or name.endswith(".parquet")):
+            write_csv(content, folder / name)
+            continue
+        with whole(folder / name) as file:
+            if isinstance(content, bytes):
+                file.write_bytes(content)
+            else:
+                # Measurements seldom repeat, so a dictionary of them would only cost time.
+                labels = list(content.select_dtypes(exclude=float))
+                content.to_parquet(file, compression=None, use_dictionary=labels)
 
 
 def _write_json(value: Any, path: Path) -> None:

@@ -1,6 +1,5 @@
 """The report of `covjax score`, and the parts that a backtest's report shares with it."""
 
-import io
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -51,7 +50,7 @@ _MOST_CSV_ROWS = 250_000  # of a hub's scores; as CSV, more take longer to write
 
 
 def report(result: "Scores") -> Report:
-    overall, targets = result.ranking(), ["target"] * (result.scores["target"].nunique() > 1)
+    overall, targets = result.ranking(), ["target"] * (result.rows["target"].nunique() > 1)
     horizons, rounds = result.ranking("horizon"), result.ranking("round")
     locations = result.ranking(*targets, "location")
     shown = result.ranking(*targets) if targets else overall
@@ -65,15 +64,17 @@ def report(result: "Scores") -> Report:
         faults = pd.DataFrame(result.skipped.items(), columns=["file", "fault"])
         sections.append(Section("Files that were skipped", [faults]))
     if not targets:
-        locations.insert(0, "target", result.scores["target"].iloc[0])
+        locations.insert(0, "target", result.rows["target"].iloc[0])
     files = {"ranking.csv": shown, "horizons.csv": horizons, "rounds.csv": rounds}
+    large = "files" in result.data and len(result.rows) > _MOST_CSV_ROWS
+    files |= {"locations.csv": locations, "scores.parquet" if large else "scores.csv": result.rows}
     return Report(
         title=f"Scores of {result.data['name']}",
         findings=_findings(result, shown),
         table=_table(shown, result.metric),
         summary=result.summary(),
         sections=sections,
-        files=files | {"locations.csv": locations} | _scores_file(result),
+        files=files,
         notes=_notes(result),
         opening=main_figure(result) if ranked else None,
     )
@@ -81,16 +82,6 @@ def report(result: "Scores") -> Report:
 
 def main_figure(result: "Scores") -> Figure:
     return score_figures.ranking(result.ranking(), result.baseline or "", result.own)
-
-
-def _scores_file(result: "Scores") -> dict[str, pd.DataFrame | bytes]:
-    if "files" not in result.data or len(result.scores) <= _MOST_CSV_ROWS:
-        return {"scores.csv": result.scores}
-    labels = list(result.scores.select_dtypes(exclude=float))
-    result.scores.to_parquet(
-        file := io.BytesIO(), compression=None, use_dictionary=labels, write_statistics=False
-    )
-    return {"scores.parquet": file.getvalue()}
 
 
 def _over_time(

@@ -129,6 +129,7 @@ BROKEN = {
     "no column 'location'": lambda text: text.replace("location", "place"),
     "row 46: '' is missing": lambda text: text[: text.rindex(",")],
     "row 46: 'high'": lambda text: text[: text.rindex(",")] + ",high\n",
+    "'US' lacks the quantile 0.975": lambda text: text[: text.strip().rindex("\n") + 1],
     "given twice": lambda text: text + text.splitlines()[-1] + "\n",
     "'97.5' is not a quantile level": lambda text: text.replace("0.975", "97.5"),
     "not the round that the file is named for": lambda text: text.replace("\n2024-08", "\n2024-09"),

@@ -161,6 +161,7 @@ def test_other_task_ids_round_ids_and_an_older_schema(hub):
     hub.path(path).write_bytes(result.files[path])
     scores = covjax.score(hub=hub.folder, horizons=[1], locations=["02"]).scores
     assert scores["observed"].tolist() == [observed(hub, 36), 3 * observed(hub, 36)]
+    assert scores[["wis", "crps"]].notna().all(axis=None)
 
 
 @pytest.mark.parametrize(("unit", "step"), [("day", "D"), ("month", "MS"), ("month", "ME")])

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from covjax.analyses.forecast.records import ONLY_LOCATION
 from covjax.analyses.hubs.files import UNREADABLE, read_arrow, round_in_name
 from covjax.analyses.hubs.hub import Hub, Question
-from covjax.analyses.score.gathering import SCORED_KINDS, Rows, gather
+from covjax.analyses.score.gathering import SCORED_KINDS, Rows, gather, repeated
 from covjax.analyses.score.layout import Layout, hub_layout, layout_of
 from covjax.analyses.score.runs import Runs, csv_runs, table_runs
 from covjax.analyses.score.submissions import Part, read_part
@@ -25,7 +25,7 @@ from covjax.data import as_table, read_table
 from covjax.errors import InputError
 from covjax.threads import in_threads
 
-# Enough to spread each call's fixed cost, and little enough to stay in the processor's cache.
+# Timed from 8 to 40 MB: larger batches spread each call's fixed cost, but need more memory.
 _BATCH_BYTES = 2**25
 _OTHER_KINDS = ("pmf", "cdf")
 
@@ -84,13 +84,17 @@ def _batches(files: list[_File]) -> Iterator[list[_File]]:
 
 
 def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0  # reading it will say why
 
 
 def _read(files: list[_File], hub: Hub, question: Question) -> tuple[list[Part], dict[Path, str]]:
     """The files' forecasts, and what is wrong with the broken ones, which halving finds."""
+    required = _required_levels(question)
     try:
-        return _read_plainly(files, hub, question), {}
+        return _whole(_read_plainly(files, hub, question), required), {}
     except (*UNREADABLE, KeyError, InputError):
         if len(files) > 1:
             middle = len(files) // 2
@@ -99,16 +103,33 @@ def _read(files: list[_File], hub: Hub, question: Question) -> tuple[list[Part],
             )
             return first[0] + second[0], first[1] | second[1]
     try:
-        return _read_carefully(files[0], hub, question), {}
+        return _whole(_read_carefully(files[0], hub, question), required), {}
     except InputError as error:
         return [], {files[0].path: str(error)}
     except UNREADABLE as error:
         return [], {files[0].path: f"It cannot be read ({error})."}
 
 
+def _whole(parts: list[Part], required: np.ndarray) -> list[Part]:
+    """The parts, if they have the `required` levels, as a file that was cut short has not."""
+    for part in parts:
+        for block in part.gathered.blocks:
+            for level in np.setdiff1d(required, block.levels) if block.levels is not None else ():
+                place = part.gathered.keys["location"][block.rows[0]].as_py()
+                raise InputError(f"A forecast for {place!r} lacks the quantile {level:g}.")
+    return parts
+
+
+def _required_levels(question: Question) -> np.ndarray:
+    """The quantile levels that every round requires."""
+    tasks = (task for round in question.rounds for task in question.tasks(round))
+    sets = {task.outputs["quantile"].ids.required for task in tasks if "quantile" in task.outputs}
+    return np.array(list(set.intersection(*map(set, sets or [()]))), float).round(6)
+
+
 def _runs(paths: list[Path], hub: Hub, layout: Layout) -> Runs:
-    in_own_folder = all(path.parent.parent == hub.output_folder for path in paths)
-    if in_own_folder and all(path.suffix == ".csv" for path in paths):
+    depth = len(hub.output_folder.parts) + 2  # deeper folders may stand for columns
+    if all(path.suffix == ".csv" and len(path.parts) == depth for path in paths):
         with contextlib.suppress(ValueError):
             return csv_runs(paths)
     tables = [read_arrow(path, hub.output_folder, (layout.value,)) for path in paths]
@@ -160,16 +181,18 @@ def _keys(heads: pa.Table, layout: Layout, model: str, target: str, made: np.nda
     if np.any((stated != made) & ~np.isnat(made)) or np.isnat(stated).any():
         raise InputError("A row is for another round.")
     columns = {
-        "model": typed(None, pa.string(), model),
+        "model": repeated(model, len(heads)),
         "reference_date": pa.array(stated, pa.date32()),
-        "target": typed(None, pa.string(), target),
+        "target": repeated(target, len(heads)),
         "horizon": typed(layout.horizon, pa.float64(), np.nan),
         "target_end_date": typed(layout.end, pa.date32()),
-        "location": typed(layout.location, pa.string(), ONLY_LOCATION),
-        "period": typed(None, pa.string(), ""),
+        "location": typed(layout.location, pa.string(), ONLY_LOCATION).dictionary_encode(),
+        "period": repeated("", len(heads)),
         "in_round": typed(None, pa.bool_(), True),
     }
-    return pa.table({name: typed(name, pa.string()) for name in layout.others} | columns)
+    return pa.table(
+        {name: typed(name, pa.string()).dictionary_encode() for name in layout.others} | columns
+    )
 
 
 def _read_carefully(file: _File, hub: Hub, question: Question) -> list[Part]:
@@ -203,8 +226,9 @@ def _read_carefully(file: _File, hub: Hub, question: Question) -> list[Part]:
 def for_hub(part: Part, question: Question, in_round: bool = False) -> Part:
     """The part with the hub's name for its target, which several task ids, or none, may spell."""
     keys = part.gathered.keys
-    spelt = pc.is_in(keys["target"], pa.array([" ".join(question.keys.values()), ""]))
-    changes = {"target": pc.if_else(spelt, question.name, keys["target"])}
+    targets = _texts(keys, "target")
+    spelt = pc.is_in(targets, pa.array([" ".join(question.keys.values()), ""]))
+    changes = {"target": pc.if_else(spelt, question.name, targets).dictionary_encode()}
     if in_round:
         changes["in_round"] = pa.repeat(True, len(keys))
     for name, column in changes.items():

@@ -19,7 +19,8 @@ class Rows(NamedTuple):
     """The rows of a file. Neighbours mostly share a task, so each run of them is described once.
 
     Attributes:
-        heads: for each run, the columns `KEYS`, further task ids, and facts about its file.
+        heads: for each run, the columns `KEYS`, further task ids, and facts about its file. Texts
+            are dictionaries.
         kinds: each run's position in `SCORED_KINDS`.
         lengths: the number of rows in each run.
         ids: each row's `output_type_id`, as a position in `id_texts`.
@@ -44,6 +45,20 @@ class Block(NamedTuple):
     values: np.ndarray
     levels: np.ndarray | None = None
 
+    @property
+    def has_intervals(self) -> bool:
+        """Whether these are quantiles whose levels pair up, as 0.1 does with 0.9."""
+        return self.levels is not None and np.allclose(self.levels + self.levels[::-1], 1)
+
+    def central(self) -> "Block":
+        """Without the levels that lack a partner, as some that a hub allows may."""
+        if self.levels is None or self.has_intervals:
+            return self
+        paired = np.isin(self.levels, (1 - self.levels).round(6))
+        if not paired.any():
+            return self
+        return self._replace(values=self.values[:, paired], levels=self.levels[paired])
+
 
 class Gathered(NamedTuple):
     """The forecasts of one file, or of a few: a row of `keys` for each."""
@@ -54,12 +69,15 @@ class Gathered(NamedTuple):
 
 def number_rows(columns: Iterable[np.ndarray | pd.Series], length: int) -> np.ndarray:
     """Each row's rank among the distinct rows of these columns."""
-    numbers, size = np.zeros(length, np.int64), 1
+    numbers, size = np.zeros(length, np.intp), 1
     for column in columns:
         codes, count = _in_order(column)
         if size * count >= 2**62:
             numbers, size = pd.factorize(numbers, sort=True)[0], length
-        numbers, size = numbers * count + codes, size * count
+        if count > 1:
+            numbers *= count
+            numbers += codes
+            size *= count
     return _ranks(numbers, size)
 
 
@@ -84,7 +102,11 @@ def _ranks(numbers: np.ndarray, size: int) -> np.ndarray:
         return np.unique(numbers, return_inverse=True)[1]
     used = np.zeros(size, bool)
     used[numbers] = True
-    return np.cumsum(used, dtype=np.int32)[numbers].astype(np.intp) - 1
+    if used.all():
+        return numbers
+    ranks, found = np.empty(size, np.intp), np.flatnonzero(used)
+    ranks[found] = np.arange(len(found))
+    return ranks.take(numbers)
 
 
 def with_columns(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -138,13 +160,16 @@ def given_twice(key: dict, what: str, name: str) -> InputError:
     )
 
 
+def repeated(text: str, length: int) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(np.zeros(length, np.int32), [text], safe=False)
+
+
 def _codes(column: pa.ChunkedArray) -> np.ndarray:
     return pc.dictionary_encode(column.combine_chunks(), "encode").indices.to_numpy()
 
 
 def _levels(ids: np.ndarray, texts: Sequence[str], name: str) -> tuple[np.ndarray, np.ndarray]:
     """Each row's position among the distinct levels, and those. 0.1 and 0.100 are one level."""
-    ids = ids.astype(np.intp)
     used = np.zeros(len(texts), bool)
     used[ids] = True
     numbers = np.array([_level(texts[i], name) for i in np.flatnonzero(used).tolist()])

@@ -18,7 +18,11 @@ def score_blocks(blocks: list[Block], outcomes: np.ndarray) -> dict[str, np.ndar
 
     Where several kinds give a score, such as the median's error, quantiles come first.
     """
-    scores = {name: np.full(len(outcomes), np.nan) for name in ALL_SCORES}
+    sampled = any(block.kind == "sample" for block in blocks)
+    names = [name for name in ALL_SCORES if sampled or not name.startswith("crps")]
+    scores = dict(
+        zip(names, in_threads(lambda _: np.full(len(outcomes), np.nan), names), strict=True)
+    )
     scores["cross"] = np.zeros(len(outcomes), bool)
 
     def fill(block: Block) -> None:
@@ -44,7 +48,7 @@ def _scores(block: Block, observed: np.ndarray, values: np.ndarray) -> dict[str,
         return sample_scores(observed, values)
     if block.levels is None:
         return point_scores(observed, values[:, 0])
-    if not np.allclose(block.levels + block.levels[::-1], 1):
+    if not block.has_intervals:
         return {}
     found = interval_scores(observed, values, block.levels)
     if 0.5 in block.levels:

@@ -18,11 +18,13 @@ def pair_sums(models: np.ndarray, tasks: np.ndarray, scores: np.ndarray, count: 
         models, tasks: each forecast's model, below `count`, and its task, as numbers.
         scores: (kinds, forecasts), NaN where a forecast has no score of a kind.
     """
-    tasks = np.unique(tasks, return_inverse=True)[1]
-    table = np.full((len(scores), count, tasks.max() + 1), np.nan)
-    table[:, models, tasks] = scores
-    made = ~np.isnan(table)
-    return np.where(made, table, 0) @ made.astype(float).transpose(0, 2, 1)
+    width = tasks.max() + 1
+    cells, sums = models * width + tasks, []
+    for own in scores:
+        known, table, made = ~np.isnan(own), np.zeros(count * width), np.zeros(count * width)
+        table[cells], made[cells] = np.where(known, own, 0), known
+        sums.append(table.reshape(count, width) @ made.reshape(count, width).T)
+    return np.array(sums)
 
 
 def relative_skill(sums: np.ndarray, baseline: int) -> np.ndarray:
@@ -49,9 +51,9 @@ def relative_skill(sums: np.ndarray, baseline: int) -> np.ndarray:
 
 def linked(sums: np.ndarray, baseline: int) -> np.ndarray:
     """Which models a chain of shared tasks links to the baseline. Only they compare with it."""
-    shares = (sums > 0) | (sums.T > 0)
-    found = np.arange(len(sums)) == baseline
-    while (wider := found | shares[found].any(0)).sum() > found.sum():
+    shares = (sums > 0) | (np.swapaxes(sums, -1, -2) > 0)
+    found = np.broadcast_to(np.arange(sums.shape[-1]) == baseline, sums.shape[:-1])
+    while (wider := found | np.any(shares & found[..., None, :], -1)).sum() > found.sum():
         found = wider
     return found
 

@@ -146,6 +146,7 @@ def from_hub(
             "`covjax forecast --hub` writes forecasts in the hub's terms."
         )
     made = made.take(chosen)
+    made = made._replace(blocks=[block.central() for block in made.blocks])
     if not question.end:
         ends = Calendar(question, horizon_zero).ends(
             days(made.keys["reference_date"]), made.keys["horizon"]

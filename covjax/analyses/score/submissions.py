@@ -132,7 +132,9 @@ def _heads(table: Table, layout: Layout, model: str, made: np.datetime64 | None)
         "period": period,
         "in_round": pa.repeat(in_round, len(table)),
     }
-    return pa.table({name: texts(name) for name in layout.others} | columns)
+    columns = {name: texts(name) for name in layout.others} | columns
+    labels = [*layout.others, "model", "target", "location", "period"]
+    return pa.table(columns | {name: columns[name].dictionary_encode() for name in labels})
 
 
 def join(parts: list[Part]) -> Submissions:
@@ -164,12 +166,18 @@ def _column(cells: pa.ChunkedArray, name: str) -> pd.Categorical | np.ndarray:
     """Codes that one file writes as 01 and another as 1 get the longer spelling."""
     if cells.type == pa.date32():
         return cells.cast(pa.timestamp("s")).to_numpy()
-    if cells.type != pa.string():
+    if not pa.types.is_dictionary(cells.type):
         return cells.to_numpy()
-    encoded = cells.fill_null("").combine_chunks().dictionary_encode()
+    if cells.null_count:  # a column that only some files have
+        cells = cells.cast(pa.string()).fill_null("").dictionary_encode()
+    encoded = cells.combine_chunks()
     texts = encoded.dictionary.to_pylist()
     if name != "model":
         longest = {comparable(text): text for text in sorted(texts, key=len)}
         texts = [longest[comparable(text)] for text in texts]
     codes, distinct = pd.factorize(pd.array(texts, "str"), sort=True)
-    return pd.Categorical.from_codes(codes[encoded.indices.to_numpy()], distinct, validate=False)
+    return pd.Categorical.from_codes(
+        codes.astype(np.min_scalar_type(-len(texts))).take(encoded.indices.to_numpy()),
+        distinct,
+        validate=False,
+    )

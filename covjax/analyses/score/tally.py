@@ -10,13 +10,12 @@ from covjax.analyses.score.baseline import computed_quantiles
 from covjax.analyses.score.gathering import KEYS, Block, first_rows, number_rows, with_columns
 from covjax.analyses.score.matching import Matched
 from covjax.analyses.score.pairing import SETTLE, ReferenceDate, days
-from covjax.analyses.score.results import METRICS
+from covjax.analyses.score.ranking import METRICS
 from covjax.analyses.score.scoring import ALL_SCORES, score_blocks
 from covjax.analyses.score.sources import Entries
 from covjax.analyses.score.truth import Truth
 from covjax.data.cells import quote
 from covjax.errors import InputError
-from covjax.metrics import SCORES
 
 _BASELINE_SAMPLES = 100
 
@@ -24,7 +23,7 @@ _BASELINE_SAMPLES = 100
 class Tally(NamedTuple):
     """The first fields of `Scores`."""
 
-    scores: pd.DataFrame
+    rows: pd.DataFrame
     computed: pd.DataFrame
     baseline: str | None
     metric: str
@@ -86,6 +85,8 @@ def tally(
     scores, computed = _with_baseline(scores, computed, baseline, metric, task_ids)
     counts["not_ranked"] = int(np.sum(~scores["ranked"])) if scores["ranked"].any() else 0
     notes += _other_levels(matched)
+    if counts["crossing"] and len(entries.models) > 1:
+        notes.append(f"Quantiles cross in: {', '.join(every['model'][every['cross']].unique())}.")
     name = baseline if has_baseline else None
     return Tally(scores, computed, name, metric, counts, left_out, entries.skipped, notes)
 
@@ -95,7 +96,7 @@ def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _is_scored(rows: pd.DataFrame) -> np.ndarray:
-    return np.any([rows[metric].notna() for metric in METRICS], axis=0)
+    return np.any([rows[metric].notna() for metric in METRICS if metric in rows], axis=0)
 
 
 def _doubt(keys: pd.DataFrame, truth: Truth, meaning: ReferenceDate | None) -> str | None:
@@ -137,7 +138,7 @@ def _level_sets(blocks: list[Block]) -> dict[tuple[float, ...], int]:
     """How many forecasts have each set of levels that pair up into intervals."""
     counts: dict[tuple[float, ...], int] = {}
     for block in blocks:
-        if block.levels is not None and np.allclose(block.levels + block.levels[::-1], 1):
+        if block.levels is not None and block.has_intervals:
             counts[tuple(block.levels)] = counts.get(tuple(block.levels), 0) + len(block.rows)
     return counts
 
@@ -175,13 +176,14 @@ def _require_scores(
 
 def _metric(scores: pd.DataFrame, computed: pd.DataFrame, baseline: str) -> str:
     own = (scores["model"] == baseline).to_numpy()
-    has = {metric: scores[metric].notna().to_numpy() for metric in METRICS}
+    has = {metric: scores[metric].notna().to_numpy() for metric in METRICS if metric in scores}
     shared = [
         metric
         for metric, known in has.items()
-        if known[~own].any() and (known[own].any() or computed[metric].notna().any())
+        if known[~own].any()
+        and (known[own].any() or (metric in computed and computed[metric].notna().any()))
     ]
-    return (shared or [metric for metric in METRICS if has[metric].any()])[0]
+    return (shared or [metric for metric in has if has[metric].any()])[0]
 
 
 def _left_out(
@@ -219,27 +221,28 @@ def _with_baseline(
     reference = np.full((2, size), np.nan)
     reference[:, rival["task"]] = rival[["wis", "wis_log"]].to_numpy().T
     entrants = np.bincount(np.append(task[counts], computed["task"]), minlength=size)
-    shown = [name for name in ALL_SCORES if name in SCORES or scores[name].notna().any()]
+    shown = [name for name in ALL_SCORES if name in scores]
     if metric != "absolute_error":
-        shown = [name for name in shown if name != "absolute_error_log"]
+        shown.remove("absolute_error_log")
 
     def finished(rows: pd.DataFrame, counted: np.ndarray | bool) -> pd.DataFrame:
-        own, texts = rows["task"].to_numpy(), ["model", "target", "location", *task_ids]
-        table = rows[[*KEYS, *task_ids, "observed", *shown]].assign(
-            **{name: _texts(rows[name]) for name in texts},
-            horizon=pd.to_numeric(rows["horizon"], downcast="integer"),
-            baseline_wis=reference[0, own],
-            baseline_wis_log=reference[1, own],
-            round=rows["round"],
-            task=own,
-            ranked=counted & (entrants[own] > 1),
-        )
-        return table.reset_index(drop=True)
+        own = rows["task"].to_numpy()
+        columns = {
+            "horizon": _whole(rows["horizon"].to_numpy()),
+            "baseline_wis": reference[0].take(own),
+            "baseline_wis_log": reference[1].take(own),
+            "round": rows["round"],
+            "task": own,
+            "ranked": counted & (entrants > 1).take(own),
+        }
+        table = rows.reindex(columns=[*KEYS, *task_ids, "observed", *shown])
+        return with_columns(table, columns).reset_index(drop=True)
 
-    return finished(scores, counts), finished(computed[entrants[computed["task"]] > 1], True)
+    computed = finished(computed[entrants[computed["task"]] > 1], True)
+    texts = dict.fromkeys(["model", "target", "location", *task_ids], "str")
+    return finished(scores, counts), computed.astype(texts)
 
 
-def _texts(column: pd.Series) -> pd.api.extensions.ExtensionArray:
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        return pd.array(column, "str")
-    return pd.array(column.cat.categories, "str").take(column.cat.codes.to_numpy())
+def _whole(values: np.ndarray) -> np.ndarray:
+    whole = values.astype(np.int32)
+    return whole if np.array_equal(whole, values) else values

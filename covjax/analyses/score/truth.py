@@ -89,8 +89,10 @@ class Truth:
     def outcomes(self, keys: pd.DataFrame) -> np.ndarray:
         """Each forecast's outcome in the latest version, or NaN."""
         series = self.series()
-        codes, ends = pd.factorize(keys["target_end_date"])
-        rows = series.index.get_indexer(shift(ends, 0, self.period))[codes]
+        ends = days(keys["target_end_date"])
+        calendar = np.arange(ends.min(), ends.max() + 1)
+        rows = series.index.get_indexer(shift(calendar, 0, self.period))
+        rows = rows.take((ends - calendar[0]).view(np.int64))
         # What is not found has the position -1, which is the padding.
         padded = np.pad(series.to_numpy(float), (0, 1), constant_values=np.nan)
         return padded[rows, self.places(keys)]
