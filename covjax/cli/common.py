@@ -91,12 +91,17 @@ class Run:
         draft: "Draft",
         stack: contextlib.ExitStack,
     ) -> None:
-        self.seed, self.folder = options.seed, draft.folder
+        self.seed = options.seed
         self.conventions = {name: getattr(options, name) for name in _READING}
         self.conventions |= {name: names(getattr(options, name)) for name in _READING_LISTS}
         self.settings: dict[str, Any] = settings | self.conventions | {"seed": options.seed}
         self.tables: list[Table] = []
         self._options, self._draft, self._stack = options, draft, stack
+
+    @property
+    def folder(self) -> Path:
+        """Where the run will appear."""
+        return self._draft.folder
 
     def read(self, path: Path) -> "Table":
         from covjax.data import read_table

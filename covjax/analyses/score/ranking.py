@@ -55,7 +55,7 @@ class League:
         return table.sort_values(["relative_skill", self._metric], ignore_index=True)
 
     def within(self, labels: pd.DataFrame) -> pd.DataFrame:
-        """A row for each model within each distinct row of `labels`, which has one for each task."""
+        """A row for each model within each distinct row of `labels`, which has each task's."""
         group = number_rows((labels[name] for name in labels), len(labels))
         table = self._table(group, self._pair_sums(group, list(self._skills)[:2]))
         names = labels.iloc[first_rows(group).repeat(len(self.models))].reset_index(drop=True)
