@@ -1,6 +1,8 @@
 """Time covjax's table reader and writer against pandas: `python -m benchmarks.reading`.
 
-Both sides end with every column in its type. Each time is the best of three, in seconds.
+covjax ends with every column in its type, parsed on all cores as the analyses do it. pandas is timed
+doing the same, which takes it a date format and a map of the answers, and also with a bare
+`read_csv`, which leaves those columns as text. Each time is the best of five, in seconds.
 """
 
 import tempfile
@@ -12,12 +14,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from covjax.data import Table, read_table, write_csv
+from covjax.data import read_table, write_csv
+from covjax.threads import in_threads
 
 ROWS = 1_000_000
 
 
-def tables() -> dict[str, tuple[pd.DataFrame, Callable[[Table], object]]]:
+def tables() -> dict[str, pd.DataFrame]:
     rng = np.random.default_rng(0)
     days = pd.date_range("2020-01-22", periods=1000)
     panel = pd.DataFrame(
@@ -30,28 +33,39 @@ def tables() -> dict[str, tuple[pd.DataFrame, Callable[[Table], object]]]:
     )
     answers = pd.DataFrame({f"q{i}": rng.choice(["yes", "no", ""], ROWS) for i in range(10)})
     wide = pd.DataFrame(rng.poisson(3000, (3000, 1000)), columns=days.strftime("%m/%d/%y"))
-    return {
-        "panel": (
-            panel,
-            lambda t: [t.keys("unit"), t.dates("date"), *map(t.numbers, t.columns[2:])],
-        ),
-        "answers": (answers.assign(age=40), lambda t: [*map(t.flags, answers), t.numbers("age")]),
-        "wide": (wide, lambda t: [*map(t.numbers, t.header_dates())]),
-    }
+    return {"panel": panel, "answers": answers.assign(age=40), "wide": wide}
+
+
+def with_covjax(path: Path) -> object:
+    table = read_table(path)
+    typed = {"unit": table.levels, "date": table.dates}
+    typed |= {name: table.flags for name in table.columns if name.startswith("q")}
+    return in_threads(lambda name: typed.get(name, table.numbers)(name), table.columns)
+
+
+def with_pandas(path: Path) -> object:
+    with path.open() as file:
+        names = file.readline().strip().split(",")
+    answers = [name for name in names if name.startswith("q")]
+    frame = pd.read_csv(path, dtype=dict.fromkeys(["unit", "date", *answers], "category"))
+    if "date" in frame:
+        frame["date"] = pd.to_datetime(frame["date"].cat.categories)[frame["date"].cat.codes]
+    return frame, [frame[name].map({"yes": 1.0, "no": 0.0}).astype(float) for name in answers]
 
 
 def best(job: Callable[..., object], *args: object) -> float:
-    return min(timeit.repeat(partial(job, *args), number=1, repeat=3))
+    return min(timeit.repeat(partial(job, *args), number=1, repeat=5))
 
 
 def main() -> None:
-    print("table     read: covjax  pandas   write: covjax  pandas")
+    print("table     read: covjax  pandas  bare pandas   write: covjax  pandas")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
-        for name, (frame, parse) in tables().items():
+        for name, frame in tables().items():
             writes = best(write_csv, frame, path), best(partial(frame.to_csv, index=False), path)
-            reads = best(lambda parse: parse(read_table(path)), parse), best(pd.read_csv, path)
-            print(f"{name:8}{reads[0]:14.2f}{reads[1]:8.2f}{writes[0]:16.2f}{writes[1]:8.2f}")
+            reads = [best(read, path) for read in (with_covjax, with_pandas, pd.read_csv)]
+            times = zip([*reads, *writes], [14, 8, 13, 16, 8], strict=True)
+            print(f"{name:8}" + "".join(f"{seconds:{width}.3f}" for seconds, width in times))
 
 
 if __name__ == "__main__":

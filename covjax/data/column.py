@@ -1,8 +1,7 @@
 """One column, typed by its own values and the file's format, and only on request."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,8 @@ from covjax.data.cells import Parsed, among, is_text, matching, spell_all, tidy
 from covjax.data.conventions import Conventions
 from covjax.data.dates import parse_dates
 from covjax.data.numerals import parse_numbers, plain_numbers
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _NUMBER_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
 
@@ -31,6 +32,17 @@ class Distinct(NamedTuple):
         return Distinct(merged.indices.to_numpy()[self.codes], merged.dictionary)
 
 
+def _once(method: Method) -> Method:
+    """Remember a method's results. On Python 3.11, `cached_property` would hold up other threads."""
+
+    def remembered(self: "Column", *arguments: bool) -> Any:
+        if (method, arguments) not in self.known:
+            self.known[method, arguments] = method(self, *arguments)
+        return self.known[method, arguments]
+
+    return remembered  # type: ignore[return-value]
+
+
 class Column:
     """The whole column is parsed at once, so a cell has one value in every selection of rows."""
 
@@ -41,13 +53,12 @@ class Column:
         given: Conventions,
         separator: str | None = None,
     ) -> None:
-        self.name, self.given, self.separator = name, given, separator
-        # On Python 3.11, `cached_property` would let only one thread parse at a time.
-        self.cells = cache(load)
-        self.written = cache(self._written)
-        self.keys = cache(self._keys)
-        self.numbers = cache(self._numbers)
-        self.dates = cache(self._dates)
+        self.name, self.load, self.given, self.separator = name, load, given, separator
+        self.known: dict[object, Any] = {}
+
+    @_once
+    def cells(self) -> pa.ChunkedArray:
+        return self.load()
 
     def without_codes(self) -> Distinct:
         """The column as written, with the user's codes for a missing value as empty texts."""
@@ -57,24 +68,29 @@ class Column:
         coded = among(texts, [code.lower() for code in self.given.missing])
         return Distinct(codes, pc.if_else(coded, "", texts))
 
-    def _written(self) -> Distinct:
+    @_once
+    def written(self) -> Distinct:
         # Each chunk has the whole dictionary, which `combine_chunks` would compare for each.
         chunks = self.cells().dictionary_encode().chunks
         texts = pa.concat_arrays([tidy(spell_all(chunks[-1].dictionary)), pa.array([""])])
         codes = [chunk.indices.fill_null(len(texts) - 1).to_numpy() for chunk in chunks]
-        return Distinct(np.concatenate(codes), texts).respelt(texts)
+        return Distinct(np.concatenate(codes, dtype=np.intp), texts).respelt(texts)
 
-    def _keys(self) -> Distinct:
+    @_once
+    def keys(self) -> Distinct:
         """Among codes of digits, 01001, 1001 and 1001.0 are one key, in its longest spelling."""
         written = self.written()
-        if not matching(written.texts, r"(\d+(\.0+)?)?").all():
+        if not is_text(self.cells()) or not matching(written.texts, r"(\d+(\.0+)?)?").all():
+            return written
+        if not matching(written.texts, r"0\d.*|.*\..*").any():
             return written
         digits = written.texts.to_pandas().str.replace(r"\.0+$", "", regex=True)
         value = digits.str.lstrip("0").where(digits != "", "none")
         longest = digits.str.len().groupby(value).transform("idxmax")
         return written.respelt(pa.array(digits[longest], pa.string()))
 
-    def _numbers(self) -> Parsed:
+    @_once
+    def numbers(self) -> Parsed:
         cells = self.cells()
         if any(check(cells.type) for check in _NUMBER_TYPES):
             parsed = Parsed(cells.cast(pa.float64(), safe=False).to_numpy())
@@ -88,7 +104,8 @@ class Column:
         coded = np.isin(parsed.values, pd.to_numeric(self.given.missing, errors="coerce"))
         return parsed._replace(values=np.where(coded, np.nan, parsed.values))
 
-    def _dates(self, serials: bool) -> Parsed:
+    @_once
+    def dates(self, serials: bool) -> Parsed:
         codes, texts = self.without_codes()
         return parse_dates(texts, self.given, serials=serials, name=self.name).take(codes)
 

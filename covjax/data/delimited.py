@@ -95,8 +95,10 @@ def _parse(name: str, data: bytes, head: str, separator: str) -> Grid:
     header = first[top]
     width = max(len(header), statistics.median_low(len(row) for row in first[top:] if row))
     data += b"" if data.endswith((b"\n", b"\r")) else b"\n"
-    line_ends = np.frombuffer(data, np.uint8) == data[-1]
-    lines, quoted = int(np.count_nonzero(line_ends)), b'"' in data
+    text, quoted = np.frombuffer(data, np.uint8), b'"' in data
+    # In blocks that stay in the cache, this is four times as fast as `bytes.count`.
+    blocks = np.array_split(text, 1 + len(text) // 2**18)
+    lines = int(sum(np.count_nonzero(block == text[-1]) for block in blocks))
     require_shape(name, lines, width, bytes_per_cell=4)
     body, others = _read_cells(data, separator, width, quoted)
     if quoted and lines != len(body):
@@ -116,7 +118,7 @@ def _parse(name: str, data: bytes, head: str, separator: str) -> Grid:
         )
     if (empty := grid.empty_rows).size:
         # Arrow reads a blank line as it reads ",,". It is a row only within a single column.
-        starts = np.flatnonzero(line_ends)[empty - 2] + 1
+        starts = np.flatnonzero(text == text[-1])[empty - 2] + 1
         written = np.array([data[start] not in b"\r\n" for start in starts])
         within = (width == 1) & (empty < grid.row_numbers.max(initial=0))
         grid = grid._replace(empty_rows=empty[written | within])
@@ -133,10 +135,10 @@ def _read_cells(
         others[row.number] = next(_records(row.text, separator))
         return "skip"
 
-    names = [str(i) for i in range(width)]
+    names, block = [str(i) for i in range(width)], max(2**20, 4096 * width)
     body = arrow_csv.read_csv(
         pa.BufferReader(data),
-        arrow_csv.ReadOptions(column_names=names, use_threads=threads, block_size=2**22),
+        arrow_csv.ReadOptions(column_names=names, use_threads=threads, block_size=block),
         arrow_csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=quoted,

@@ -17,13 +17,15 @@ from covjax.data.patterns import (
     follows,
     long_codes,
     never_repeats,
+    numbers_rows,
     spacing,
+    wanders,
 )
 from covjax.data.table import Table
 from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
 
-_MOST_CATEGORIES = 50
+_MOST_CATEGORIES = 60  # the states and territories of a large country
 # Enough for five folds and a held-out part.
 _FEWEST_UNITS = 6
 _IDS = "it holds ids"
@@ -81,16 +83,18 @@ def find(
             reasons[one.name] = _about_labels(scene, one, clusters == "any")
         elif one.whole:
             reasons[one.name] = _about_numbers(scene, one)
-        elif one.kind == "number" and _mostly_codes(scene.table, one):
+        elif one.kind == "number" and not one.numeric and _mostly_codes(scene.table, one):
             reasons[one.name] = _IDS
     reasons = {name: why for name, why in reasons.items() if why}
     # A counter with nothing beside it is the axis along which the target was measured.
     lone = [name for name, why in reasons.items() if why == _COUNTER]
     if scene.features is None and len(lone) == 1 and len(reasons) == len(free) and not scene.group:
         del reasons[lone[0]]
-    if scene.features is None:
-        for one in free:
-            _confirm(scene, one, reasons.get(one.name, ""), clusters == "any")
+    for one in free if scene.features is None else ():
+        if one.name in reasons:
+            _confirm_left_out(scene, one, reasons[one.name])
+        else:
+            _confirm_feature(scene, one, clusters == "any")
     if clusters == "any":
         repeated = [one for one in free if one.name in reasons and _makes_clusters(scene, one)]
         # Few large clusters hold the others, but a model is asked about new individuals.
@@ -120,35 +124,34 @@ def _labels(table: Table, column: Profile) -> np.ndarray:
 
 
 def _about_numbers(scene: Scene, column: Profile) -> str:
-    padded = matching(
-        pa.array(scene.table.take(column.codes == 0).keys(column.name)[:1]), r"0\d{3,}"
-    )
-    if padded.any():
+    if re.fullmatch(r"0\d{3,}", scene.table.cell(column.name, np.argmax(column.codes == 0))):
         return "it holds codes with leading zeros"
     if column.count < 3 or column.years:
         return ""
-    step, many = spacing(column), column.count >= FEWEST_CODES
-    if never_repeats(column):
-        # Among a few rows, only 1, 2, 3, … is no chance.
-        if step == 1 and (
-            many or (column.levels[0] in (0, 1) and np.ptp(np.diff(column.codes)) == 0)
-        ):
-            return _COUNTER
-        return _IDS if many and (step or long_codes(column)) and not _tells(scene, column) else ""
-    if not (many and (step or long_codes(column))) or _is_trait(scene, column):
+    # Among a few rows, only 1, 2, 3, … in that order is no chance.
+    counting = np.arange(len(column.codes))
+    if numbers_rows(column) or any(np.array_equal(column.values, counting + i) for i in (0, 1)):
+        return _COUNTER
+    if column.count < FEWEST_CODES:
         return ""
-    # A function of a measurement, such as its square, is smooth in it. A patient's traits are not.
-    fixed = fixes(column, scene.columns)
-    if any(one.numeric and one.count > 2 and not follows(column, one.values) for one in fixed):
-        return _IDS if step == 1 or not _tells(scene, column) else ""
-    alike = (fixed or balanced(column)) and differs_between(column, scene.outcome)
-    return _IDS if alike and not follows(column, scene.outcome) else ""
+    step = spacing(column)
+    if never_repeats(column):
+        return _IDS if (step or long_codes(column)) and not _tells(scene, column) else ""
+    few_rows_each = column.count**2 >= column.known.sum()
+    if not (few_rows_each or balanced(column)):
+        return ""
+    has_traits = any(wanders(one, column) for one in fixes(column, scene.columns))
+    if has_traits and step == 1:
+        return "" if _is_trait(scene, column) else _IDS
+    if not (has_traits or balanced(column)) or not differs_between(column, scene.outcome):
+        return ""
+    return "" if _tells(scene, column) or _is_trait(scene, column) else _IDS
 
 
 def _mostly_codes(table: Table, column: Profile) -> bool:
     """Whether these are codes of digits, some with a letter. A measurement's typo is an error."""
     spellings = pa.array(table.levels(column.name)[1], pa.string())
-    coded = matching(spellings, r"\w{4,}|").all() and not column.numeric
+    coded = matching(spellings, r"\w{4,}|").all()
     return bool(coded and suggests(column.name, "id or code"))
 
 
@@ -159,9 +162,14 @@ def _tells(scene: Scene, column: Profile) -> bool:
 
 
 def _is_trait(scene: Scene, column: Profile) -> bool:
-    """Whether it belongs to finer units, as an age does to patients."""
-    finer = [one for one in scene.columns if one.count > column.count]
-    return any(fixes(one, [column]) for one in finer if one.whole or not one.numeric)
+    """Whether it belongs to units that another column names, as an age does to patients."""
+
+    def names_units(other: Profile) -> bool:
+        finer = other.count > column.count and (other.whole or not other.numeric)
+        codes = not other.numeric or (other.whole and spacing(other) > 0 == spacing(column))
+        return finer or (other.count == column.count and codes)
+
+    return any(fixes(one, [column]) for one in scene.columns if names_units(one))
 
 
 def _makes_clusters(scene: Scene, column: Profile) -> bool:
@@ -174,7 +182,12 @@ def _makes_clusters(scene: Scene, column: Profile) -> bool:
 def _lies_within_groups(scene: Scene, column: Profile) -> bool:
     """Whether these are labels, such as hospitals, of which each group has several of its own."""
     group = scene.group
-    if group is None or (column.numeric and not column.whole) or column.known.mean() <= 0.9:
+    if (
+        group is None
+        or (column.numeric and not column.whole)
+        or column.years
+        or column.known.mean() <= 0.9
+    ):
         return False
     units = np.arange(len(column.codes)) if scene.units is None else scene.units
     rows = pd.DataFrame({"label": column.codes, "group": group.codes, "unit": units})[column.known]
@@ -189,30 +202,39 @@ def _lies_within_groups(scene: Scene, column: Profile) -> bool:
     return bool(fixes(label, [group]))
 
 
-def _confirm(scene: Scene, column: Profile, reason: str, units_wanted: bool) -> None:
-    """Stop where a default feature's reading is in doubt, and the other would matter."""
-    name, named_code = column.name, suggests(column.name, "id or code") or column.name == "X"
-    if not reason:
-        could_be_id = column.whole or (column.kind == "text" and units_wanted)
-        if could_be_id and column.count >= _FEWEST_UNITS and suggests(name, "id"):
-            raise scene.question(column, "is named like an id, but its values could be an input")
-    elif column.numeric and not named_code and reason in (_COUNTER, _IDS):
-        if follows(column, scene.outcome):
-            raise scene.question(column, "looks like a numbering, yet the target goes with it")
-    elif column.numeric and not named_code and reason == _NESTED and scene.group:
-        # Sites 1 to 6 against 7 to 12 look just like a dose or an age that decides the group.
-        order = pd.Series(scene.group.codes).groupby(column.codes).first().loc[0:]
-        if np.count_nonzero(np.diff(order)) == 1:
-            raise scene.question(column, "decides the group. If it labels clusters, use --block")
-    elif reason == _NUMBERED:
-        if not named_code and differs_between(column, scene.outcome):
-            raise scene.question(column, "could hold ids or categories")
-    elif column.kind == "text" and reason != _NESTED:
+def _confirm_feature(scene: Scene, column: Profile, units_wanted: bool) -> None:
+    """Stop if a column that would be a feature is named like an id."""
+    could_be_id = column.whole or (column.kind == "text" and units_wanted)
+    if could_be_id and column.count >= _FEWEST_UNITS and suggests(column.name, "id"):
+        raise scene.question(column, "is named like an id, but its values could be an input")
+
+
+def _confirm_left_out(scene: Scene, column: Profile, reason: str) -> None:
+    """Stop if a column that would be left out may be an input that matters."""
+    if column.kind == "text":
         _refuse_measurements(scene.table, column)
-        confounds = scene.group is not None and differs_between(column, scene.group.values)
-        if confounds and scene.units is None and differs_between(column, scene.outcome):
-            doubt = f"has {column.count:,} labels, which go with both the group and the target"
+    if reason != _NESTED and _confounds(scene, column):
+        doubt = f"has {column.count:,} labels, which go with both the group and the target"
+        raise scene.question(column, doubt)
+    if suggests(column.name, "id or code") or column.name == "X":  # R's name for row numbers
+        return
+    if reason == _NUMBERED and differs_between(column, scene.outcome):
+        raise scene.question(column, "could hold ids or categories")
+    if column.numeric and reason in (_COUNTER, _IDS) and follows(column, scene.outcome):
+        raise scene.question(column, "looks like a numbering, yet the target goes with it")
+    if column.numeric and reason == _NESTED and scene.group:
+        # Sites 1 to 6 against 7 to 12 look just like a dose or an age that decides the group.
+        groups = pd.Series(scene.group.codes).groupby(column.codes).first().loc[0:]
+        if np.count_nonzero(np.diff(groups)) == 1:
+            doubt = "decides the group, like a dose or like clusters (for which there is --block)"
             raise scene.question(column, doubt)
+
+
+def _confounds(scene: Scene, column: Profile) -> bool:
+    """Whether labels such as sites differ in their share of each group, and in their outcome."""
+    if scene.group is None or scene.units is not None or column.count > column.known.sum() / 3:
+        return False
+    return differs_between(column, scene.group.values) and differs_between(column, scene.outcome)
 
 
 def _refuse_measurements(table: Table, column: Profile) -> None:

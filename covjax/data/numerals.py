@@ -31,11 +31,10 @@ def plain_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
         values = cells.cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         return None
-    # Texts like 1.5 prove a decimal point, and without any point there is no question.
-    if matching(cells[:100], r".*\.(\d\d?|\d{4,})").sum() > 1:
-        return values
+    # Without any point there is no question, and texts like 1.5 prove a decimal point.
     pointed = any(b"." in bytes(chunk.buffers()[-1] or b"") for chunk in cells.chunks)
-    return None if pointed else values
+    proved = not pointed or matching(cells[:100], r".*\.(\d\d?|\d{4,})").sum() > 1
+    return values if proved else None
 
 
 def parse_numbers(texts: pa.Array, decimal: str | None, separator: str | None) -> Parsed:

@@ -72,7 +72,7 @@ class Profile:
 
     @property
     def years(self) -> bool:
-        return self.whole and self.count > 1 and 1700 <= self.levels[0] <= self.levels[-1] <= 2100
+        return self.whole and self.count > 1 and 1500 <= self.levels[0] <= self.levels[-1] <= 2100
 
 
 def fixes(label: Profile, others: list[Profile]) -> list[Profile]:
@@ -121,23 +121,39 @@ def follows(number: Profile, outcome: np.ndarray) -> bool:
     return bool(scipy.special.ndtr(-strongest * np.sqrt(len(means) - 3)) < _CHANCE)
 
 
+def wanders(trait: Profile, number: Profile) -> bool:
+    """Whether the trait goes up and down along the number, as no square or age band would."""
+    means = pd.Series(trait.values[number.known]).groupby(number.codes[number.known]).mean()
+    steps = np.sign(np.diff(means.dropna()))
+    turns = np.count_nonzero(np.diff(steps[steps != 0]))
+    return turns > max(3, number.count / 20)
+
+
 def spacing(number: Profile) -> float:
     """The step between neighbouring values, if most share it as codes do. Else 0."""
     steps, counts = np.unique(np.diff(number.levels), return_counts=True)
-    # A sample of a numbered list has gaps, but still many neighbours.
-    shared = counts[0] > number.count / 2 or (steps[0] == 1 and counts[0] >= 2 * FEWEST_CODES)
-    return float(steps[0]) if shared else 0.0
+    return float(steps[0]) if counts[0] > number.count / 2 else 0.0
+
+
+def numbers_rows(number: Profile) -> bool:
+    """Whether many values are neighbours and yet next to none is there twice.
+
+    Among measurements, chance makes half as many ties as neighbours. A numbered list has none.
+    """
+    neighbours = np.sum(np.diff(number.levels) == 1)
+    ties = number.known.sum() - number.count
+    return bool(neighbours >= min(24, max(number.count / 2, 10)) and ties <= neighbours / 20)
 
 
 def never_repeats(number: Profile) -> bool:
-    """Whether next to no value is there twice. Measurements so close together would often be."""
-    return bool(number.known.sum() - number.count <= number.count / 50)
+    return bool(number.known.sum() == number.count)
 
 
 def long_codes(number: Profile) -> bool:
-    """Whether all have five digits or more, and equally many, as case numbers do."""
+    """Whether all have equally many digits, and more than most measurements, as case numbers do."""
     least, most = number.levels[0], number.levels[-1]
-    return least >= 10_000 and int(np.log10(least)) == int(np.log10(most))
+    long = least >= 100_000 or (least >= 10_000 and most > 5 * least)
+    return bool(long and int(np.log10(least)) == int(np.log10(most)))
 
 
 def balanced(label: Profile) -> bool:

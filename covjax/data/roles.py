@@ -5,6 +5,7 @@ doubt that matters, a fitting name confirms the reading, and otherwise the comma
 So renaming a column can turn an answer into a question, but never into another answer.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -22,6 +23,9 @@ from covjax.data.table import Table
 from covjax.data.usage import Usage
 from covjax.errors import InputError
 from covjax.threads import in_threads
+
+# How pandas, Arrow and R head the row labels that they write beside a table.
+_ROW_LABELS = re.compile(r"Unnamed: \d+|__index_level_\d+__|row\.?names|\.\.\.1")
 
 Clusters = Literal["any", "within groups"] | None
 
@@ -176,8 +180,8 @@ def _unusable(columns: list[Profile]) -> dict[str, str]:
             )
         if column.count < 2:
             return "it is constant"
-        if column.name.startswith("Unnamed: "):
-            return "it has no name"
+        if _ROW_LABELS.fullmatch(column.name):
+            return "it has no name of its own"
         return "it holds dates" if column.kind == "date" or _compact_dates(column) else ""
 
     return {column.name: why for column in columns if (why := reason(column))}

@@ -246,7 +246,9 @@ class Table:
             return "number"
         sample = texts.filter(used & ~among(texts, NO_VALUE))[:_KIND_SAMPLE]
         dates = parse_dates(sample, self.conventions, serials=False).values
-        return "date" if np.isnat(dates).mean() < 0.5 else "text"
+        # 2020-1 and 2020-2 may as well be terms. Asked for as a time, they are months.
+        dated = ~np.isnat(dates) & ~(matching(sample, r"\d{4}-[1-4]").all())
+        return "date" if dated.mean() > 0.5 else "text"
 
     def missing(self, name: str) -> np.ndarray:
         """Which rows have no value. NA is missing, except among two-letter codes."""
@@ -296,7 +298,7 @@ class Table:
             return
         second = repeats[0]
         first = np.argmax(frame[: second + 1].duplicated(keep="last"))
-        values = " and ".join(f"{self.column(c)} {quote(self._cell(c, second))}" for c in columns)
+        values = " and ".join(f"{self.column(c)} {quote(self.cell(c, second))}" for c in columns)
         pair = self.take([int(first), int(second)])
         others = (name for name in self.columns if self.kind(name) == "text")
         differing = next((name for name in others if len(set(pair.keys(name))) > 1), None)
@@ -307,10 +309,14 @@ class Table:
             f"the column that tells them apart{hint}."
         )
 
+    def cell(self, name: str, row: int | np.integer) -> str:
+        """One cell as it is written."""
+        return cells.spell(self._sheet.find(name).cells()[int(self.rows[row])].as_py())
+
     def error(self, column: str, row: int | np.integer, problem: str) -> InputError:
         """An error about one cell. `problem` follows the value: "is negative. Correct it"."""
         place = f"{self.name}, column {quote(self.column(column))}, row {self._row(row)}"
-        return InputError(f"{place}: {quote(self._cell(column, row))} {problem.rstrip('.')}.")
+        return InputError(f"{place}: {quote(self.cell(column, row))} {problem.rstrip('.')}.")
 
     def aligned(self, results: pd.DataFrame) -> pd.DataFrame:
         """`results`, which has a row for each of this table's, laid out like the source.
@@ -364,9 +370,6 @@ class Table:
 
     def _row(self, row: int | np.integer) -> int:
         return int(self._sheet.row_numbers[self.rows[row]])
-
-    def _cell(self, name: str, row: int | np.integer) -> str:
-        return cells.spell(self._sheet.find(name).cells()[int(self.rows[row])].as_py())
 
 
 def _are_flags(texts: pa.Array) -> bool:

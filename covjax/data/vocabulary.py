@@ -8,7 +8,7 @@ import re
 
 _NUMBERED = r"( ?(id|code|number|num|no|nr))?"
 _ID = (
-    r"(.* )?([fpsu]?id|uuid|fips|ags|mrn|rownames?)( \d+)?|id .*"
+    r"(.* )?([fpsu]?id|uuid|fips|ags|mrn|zip|zipcode|plz|postcode)( \d+)?|id .*"
     rf"|(patient|subject|participant|person|respondent|unit){_NUMBERED}"
 )
 _PLACE = "site|hospital|clinic|cent(er|re)|school|village|community|cluster|district|county"
@@ -16,7 +16,7 @@ _WORDS = {
     "id": _ID,
     # These words may name a measurement too, so they only confirm what the values suggest.
     "id or code": rf"{_ID}|({_PLACE}|row|case|obs|observation|sample|animal|record){_NUMBERED}"
-    r"|(.* )?(no|nr|num|number|code|index|idx|serial|seqn?)|.*(id|nummer)",
+    r"|(.* )?(no|nr|num|number|code|index|idx|serial|seqn?)|.*(id\d*|idno|nummer)",
     "sum": r"(.* )?(totals?|sum|(gesamt|end|zwischen)?summe|(ins)?gesamt|(gesamt)?ergebnis)"
     r"|subtotal|total (result|for .*)",
     "statistic": r"mean|average|avg|mittelwert|durchschnitt|ø|median|min(imum)?|max(imum)?|sd|std"
