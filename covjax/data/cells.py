@@ -55,6 +55,11 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
+def category(label: str) -> str:
+    """The form in which labels are compared: "Urban.", " urban" and full-width letters are one."""
+    return fold(unicodedata.normalize("NFKC", label)).removesuffix(".") or label
+
+
 def quote(text: str) -> str:
     """A user's text for a message: short, and with control characters spelt out."""
     return repr(text if len(text) <= 60 else text[:59] + "…")

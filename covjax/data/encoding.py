@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covjax.data.cells import NO_TEXT, fold, quote
+from covjax.data.cells import NO_TEXT, category, quote
 from covjax.data.limits import ADVICE
 from covjax.data.table import Kind, Table
 from covjax.errors import InputError
@@ -93,7 +93,7 @@ def _fit(table: Table, name: str, exact: bool) -> Feature:
     levels = tuple(table.take(~table.missing(name)).levels(name)[1])
     if not exact:
         # One spelling of each, in an order that depends on neither rows nor letter case.
-        spellings = {fold(level): level for level in levels[::-1]}
+        spellings = {category(level): level for level in levels[::-1]}
         levels = tuple(spellings[key] for key in sorted(spellings))
     if len(levels) > MAX_LEVELS:
         raise InputError(
@@ -116,12 +116,14 @@ def _encode(table: Table, feature: Feature) -> np.ndarray:
 def _one_hot(table: Table, feature: Feature) -> np.ndarray:
     indicators = np.array(feature.levels)[:, None] == np.array(feature.indicators)
     exact = dict(zip(feature.levels, indicators.astype(float), strict=True))
-    gaps = (*NO_TEXT, *map(fold, table.conventions.missing))
+    gaps = (*NO_TEXT, *map(category, table.conventions.missing))
     known = dict.fromkeys(gaps, np.full(len(feature.indicators), np.nan))
-    spellings = collections.Counter(map(fold, exact))
-    known |= {fold(level): row for level, row in exact.items() if spellings[fold(level)] == 1}
+    spellings = collections.Counter(map(category, exact))
+    known |= {
+        category(level): row for level, row in exact.items() if spellings[category(level)] == 1
+    }
     codes, levels = table.levels(feature.column)
-    rows = [exact.get(level, known.get(fold(level))) for level in levels]
+    rows = [exact.get(level, known.get(category(level))) for level in levels]
     unseen = np.array([row is None for row in rows], bool)
     if unseen.any():
         listed = ", ".join(map(quote, feature.levels[:10])) + ", …" * (len(feature.levels) > 10)

@@ -243,6 +243,8 @@ def _refuse_measurements(table: Table, column: Profile) -> None:
     # Without a space or a decimal mark, as in 12a, it may be an id.
     with_unit = r"[-+−]?\d+(?:[.,]\d+\pZ?|\pZ)[\pL°/²³]{1,8}"
     measured = matching(pa.array(levels, pa.string()), with_unit)[codes]
+    if np.sum(table.readable(column.name) % 1 > 0) > column.known.sum() / 10:
+        table.numbers(column.name)  # no id has decimals, so this names the cell that is no number
     if measured.sum() > column.known.sum() / 2:
         problem = "is a number with a unit. Keep the number alone, or pass the column to --ignore"
         raise table.error(column.name, np.argmax(measured), problem)

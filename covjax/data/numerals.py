@@ -27,7 +27,8 @@ _AMBIGUOUS = (
 def plain_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
     """The fast path: the values, if all cells are written as a program would write them."""
     try:
-        cells[:100].cast(pa.float64())  # Arrow is slow to fail on a long column
+        if len(cells) > 10_000:
+            cells[:100].cast(pa.float64())  # Arrow is slow to fail on a long column
         values = cells.cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         return None
@@ -61,10 +62,10 @@ def parse_numbers(texts: pa.Array, decimal: str | None, separator: str | None) -
 
 
 def nearly_numbers(texts: pa.Array) -> np.ndarray:
-    """Which texts are a bound, such as <5, or an amount, such as 5%."""
+    """Which texts are a bound, such as <5, an amount, such as 5%, or an accountant's (5)."""
     digits = rf"[-+−]?[.,]?\d[\d.,{_SPACES}]*"
     amount = rf"(?:{_UNIT}) ?{digits}|{digits}(?:{_UNIT})"
-    return matching(texts, rf"[<>≤≥]=? ?(?:{digits}|{amount})|{amount}")
+    return matching(texts, rf"[<>≤≥]=? ?(?:{digits}|{amount})|{amount}|\({digits}\)|{digits}-")
 
 
 def _pattern(decimal: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from covjax.data.cells import category
 from covjax.data.table import Kind, Table
 
 # A table has many columns, so one test in a thousand may go wrong by chance and no more.
@@ -32,7 +33,7 @@ class Profile:
         if kind in ("number", "empty") and (kind == "empty" or table.is_numeric(name)):
             return cls(name, kind, *pd.factorize(table.readable(name), sort=True))
         codes, spellings = table.levels(name)
-        folded, levels = pd.factorize(pd.Series(spellings, dtype=str).str.lower(), sort=True)
+        folded, levels = categories(spellings)
         # Where letter case is all that differs, as in AA and aa, it is what the column says.
         labels = folded[codes] if len(levels) > 1 else codes
         known = pd.array(labels, "Int64")
@@ -73,6 +74,12 @@ class Profile:
     @property
     def years(self) -> bool:
         return self.whole and self.count > 1 and 1500 <= self.levels[0] <= self.levels[-1] <= 2100
+
+
+def categories(spellings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each spelling's category, and the categories. Thousands of labels are ids, as they stand."""
+    forms = [category(one) for one in spellings] if len(spellings) < 5000 else spellings
+    return pd.factorize(np.array(forms, object), sort=True)
 
 
 def fixes(label: Profile, others: list[Profile]) -> list[Profile]:

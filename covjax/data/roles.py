@@ -17,7 +17,7 @@ from covjax.data import identities
 from covjax.data.cells import quote, spell
 from covjax.data.conventions import as_names
 from covjax.data.encoding import Encoding
-from covjax.data.patterns import Profile, codes_for_missing, differs_between
+from covjax.data.patterns import Profile, categories, codes_for_missing, differs_between
 from covjax.data.sums import without_sums
 from covjax.data.table import Table
 from covjax.data.usage import Usage
@@ -224,10 +224,8 @@ def _encoding(table: Table, names: list[str], targets: np.ndarray) -> Encoding:
 def _case_tells(table: Table, column: Profile, targets: np.ndarray) -> bool:
     """Whether spellings such as AA and aa differ in their outcome, and so are not one category."""
     codes, spellings = table.levels(column.name)
-    folded = pd.factorize(pd.Series(spellings, dtype=str).str.lower())[0]
-    if folded.max() == 0 or table.column(column.name) in map(
-        table.column, table.conventions.categories
-    ):
+    folded = categories(spellings)[0]
+    if folded.max() == 0 or column.name in map(table.column, table.conventions.categories):
         return True
     for label in np.flatnonzero(np.bincount(folded) > 1):
         own = np.where(folded[codes] == label, codes, -1)

@@ -46,6 +46,7 @@ class Sheet:
             Column(name or f"Unnamed: {i}", partial(self.cells, i), self.given, self.separator)
             for i, name in enumerate(names)
         ]
+        self._found: dict[object, Column] = {}
         self._by_name: dict[str, list[Column]] = {}
         for column in self.columns:
             self._by_name.setdefault(_key(column.name), []).append(column)
@@ -66,11 +67,14 @@ class Sheet:
         return all(_key(part) in self._by_name for part in self.parts(name) or [""])
 
     def find(self, name: object) -> Column:
+        key = name if isinstance(name, str) else as_names(name)
+        if key not in self._found:
+            self._found[key] = self._join(name)
+        return self._found[key]
+
+    def _join(self, name: object) -> Column:
         columns = [self._find(part) for part in self.parts(name) or [""]]
-        if len(columns) == 1:
-            return columns[0]
-        whole = joined(columns)
-        return self._by_name.setdefault(f"\0{whole.name}", [whole])[0]  # no file has such a name
+        return columns[0] if len(columns) == 1 else joined(columns)
 
     def _find(self, name: str) -> Column:
         found = self._by_name.get(_key(name), [])

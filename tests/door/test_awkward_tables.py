@@ -199,3 +199,25 @@ def test_every_output_says_what_was_used(cli, command):
         assert "site (it holds names" in text
     used = pd.read_json("run/summary.json", typ="series")["used"]
     assert (used["columns"]["beds"], list(used["columns_left_out"])) == ("feature", ["site"])
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-", "minus {}"])
+def test_numbers_in_an_odd_form_never_pass_for_free_text(form):
+    table = pd.read_csv(TABLES / "dose.csv")
+    odd = [form.format(x) if i % 3 else x for i, x in enumerate(table["dose"] + table.index / 1000)]
+    with pytest.raises(InputError, match=r"column 'odd', row 1.*not a number"):
+        search(table.assign(odd=odd), "y")
+
+
+def test_a_label_with_a_full_stop_or_wide_letters_is_the_same_label():
+    table = pd.read_csv(TABLES / "conf_vaccine.csv")
+    table.loc[:1, "vaccine"] = ["Pfizer.", "Ｐｆｉｚｅｒ"]
+    assert effect(table) == effect("conf_vaccine.csv")
+
+
+def test_site_codes_that_confound_are_never_dropped_unasked():
+    rng, site = np.random.default_rng(0), np.arange(400) // 20
+    sick = rng.random(20)[site]
+    table = pd.DataFrame({"site": site, "beds": sick.round(3), "group": rng.random(400) < sick})
+    with pytest.raises(InputError, match="'site' has 20 labels, which go with both"):
+        effect(table.assign(y=5 * sick + rng.normal(size=400)))

@@ -173,3 +173,10 @@ def test_a_wave_and_its_running_total_are_never_confused(seed):
     counts = rng.poisson(wave * rng.gamma(20, 1 / 20, len(days)))[:, None].astype(float)
     assert not is_running_total(counts)
     assert is_running_total(counts.cumsum(axis=0), "cumulative")
+
+
+def test_a_location_in_two_spellings_is_not_two_series():
+    table = pd.read_csv(HERE / "series/strata.csv").query("age == '00+'")
+    table.iloc[5, 1] = "NORTH"
+    with pytest.raises(InputError, match="'NORTH' continues the series 'North'"):
+        forecast(table, "week", unit="region")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from covjax.data import Table
 from covjax.data.cells import quote
-from covjax.data.patterns import omits_zeros
+from covjax.data.patterns import categories, omits_zeros
 from covjax.data.roles import measurements, refuse_codes
 from covjax.data.sums import addable_rows
 from covjax.data.usage import Usage
@@ -80,6 +80,8 @@ def _long(table: Table, columns: Columns) -> Records:
     placed.require_unique(*keys, time)
     alone = np.zeros(len(placed), int), np.array([ONLY_LOCATION], object)
     codes, locations = placed.levels(unit) if unit else alone
+    if unit:
+        _refuse_two_spellings(placed, unit, dates)
     values = np.column_stack([measurements(placed, name) for name in (target, *features)])
     filled = _fill_blanks(values[:, 0], placed.blank(target), fill_zeros)
     for name in np.array([target, *features])[np.isnan(values).all(0)]:
@@ -128,6 +130,18 @@ def _wide(table: Table, columns: Columns) -> Records:
         counts | {"filled_zeros": filled},
         Usage(placed.take(added, "other rows of their unit already count them"), roles),
     )
+
+
+def _refuse_two_spellings(table: Table, unit: str, dates: np.ndarray) -> None:
+    """North and NORTH that never share a date would be two series, each full of gaps."""
+    codes, spellings = table.levels(unit)
+    places = categories(spellings)[0]
+    for place in np.flatnonzero(np.bincount(places) > 1):
+        rows = np.flatnonzero(places[codes] == place)
+        if len(np.unique(dates[rows])) == len(rows):
+            other = rows[np.argmax(codes[rows] != codes[rows[0]])]
+            first = quote(spellings[codes[rows[0]]])
+            raise table.error(unit, other, f"continues the series {first}. Spell them alike")
 
 
 def _fill_blanks(values: np.ndarray, blank: np.ndarray, wanted: bool | None) -> int:
