@@ -33,7 +33,7 @@ class Distinct(NamedTuple):
 
 
 def _once(method: Method) -> Method:
-    """Remember a method's results. On Python 3.11, `cached_property` would hold up other threads."""
+    """Remember a method's results. On Python 3.11, `cached_property` holds up other threads."""
 
     def remembered(self: "Column", *arguments: bool) -> Any:
         if (method, arguments) not in self.known:

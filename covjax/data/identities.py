@@ -18,6 +18,7 @@ from covjax.data.patterns import (
     long_codes,
     never_repeats,
     numbers_rows,
+    sorted_along,
     spacing,
     wanders,
 )
@@ -131,7 +132,7 @@ def _about_numbers(scene: Scene, column: Profile) -> str:
     # Among a few rows, only 1, 2, 3, … in that order is no chance.
     counting = np.arange(len(column.codes))
     if numbers_rows(column) or any(np.array_equal(column.values, counting + i) for i in (0, 1)):
-        return _COUNTER
+        return "" if _is_axis(scene, column) else _COUNTER
     if column.count < FEWEST_CODES:
         return ""
     step = spacing(column)
@@ -141,18 +142,27 @@ def _about_numbers(scene: Scene, column: Profile) -> str:
     if not (few_rows_each or balanced(column)):
         return ""
     has_traits = any(wanders(one, column) for one in fixes(column, scene.columns))
-    if has_traits and step == 1:
+    if has_traits and (step or np.sum(np.diff(column.levels) == 1) >= 2 * FEWEST_CODES):
         return "" if _is_trait(scene, column) else _IDS
     if not (has_traits or balanced(column)) or not differs_between(column, scene.outcome):
         return ""
     return "" if _tells(scene, column) or _is_trait(scene, column) else _IDS
 
 
+def _is_axis(scene: Scene, column: Profile) -> bool:
+    """Whether a counter is a day or the like. Its values cannot tell that from a serial number."""
+    named = suggests(column.name, "axis") and not _named_as_code(column)
+    return named and follows(column, scene.outcome) and not sorted_along(column, scene.outcome)
+
+
+def _named_as_code(column: Profile) -> bool:
+    return suggests(column.name, "id or code") or column.name == "X"  # R's name for row numbers
+
+
 def _mostly_codes(table: Table, column: Profile) -> bool:
     """Whether these are codes of digits, some with a letter. A measurement's typo is an error."""
-    spellings = pa.array(table.levels(column.name)[1], pa.string())
-    coded = matching(spellings, r"\w{4,}|").all()
-    return bool(coded and suggests(column.name, "id or code"))
+    coded = matching(pa.array(table.levels(column.name)[1], pa.string()), r"\w*").all()
+    return bool(coded and column.count >= FEWEST_CODES and _named_as_code(column))
 
 
 def _tells(scene: Scene, column: Profile) -> bool:
@@ -216,18 +226,25 @@ def _confirm_left_out(scene: Scene, column: Profile, reason: str) -> None:
     if reason != _NESTED and _confounds(scene, column):
         doubt = f"has {column.count:,} labels, which go with both the group and the target"
         raise scene.question(column, doubt)
-    if suggests(column.name, "id or code") or column.name == "X":  # R's name for row numbers
+    if _named_as_code(column):
         return
     if reason == _NUMBERED and differs_between(column, scene.outcome):
         raise scene.question(column, "could hold ids or categories")
-    if column.numeric and reason in (_COUNTER, _IDS) and follows(column, scene.outcome):
+    if column.numeric and reason in (_COUNTER, _IDS) and _would_be_missed(scene, column):
         raise scene.question(column, "looks like a numbering, yet the target goes with it")
-    if column.numeric and reason == _NESTED and scene.group:
+    if column.numeric and reason == _NESTED and scene.group and not balanced(column):
         # Sites 1 to 6 against 7 to 12 look just like a dose or an age that decides the group.
         groups = pd.Series(scene.group.codes).groupby(column.codes).first().loc[0:]
         if np.count_nonzero(np.diff(groups)) == 1:
             doubt = "decides the group, like a dose or like clusters (for which there is --block)"
             raise scene.question(column, doubt)
+
+
+def _would_be_missed(scene: Scene, column: Profile) -> bool:
+    """Ids often drift a little with the target. That matters if it is much, or if it confounds."""
+    confounding = scene.group is not None and follows(column, scene.group.values)
+    any_drift = confounding or suggests(column.name, "axis")
+    return follows(column, scene.outcome, at_least=0 if any_drift else 0.6)
 
 
 def _confounds(scene: Scene, column: Profile) -> bool:

@@ -107,25 +107,40 @@ def differs_between(label: Profile, outcome: np.ndarray) -> bool:
     sizes = np.bincount(codes)
     between = np.sum(np.bincount(codes, ranks) ** 2 / np.maximum(sizes, 1))
     within = max(np.sum(ranks**2) - between, 1e-12)
-    free = np.count_nonzero(sizes) - 1, len(codes) - np.count_nonzero(sizes)
-    return (
-        min(free) > 0 and scipy.special.fdtrc(*free, between / free[0] * free[1] / within) < _CHANCE
-    )
+    labels = np.count_nonzero(sizes)
+    if not 1 < labels < len(codes):
+        return False
+    ratio = between / (labels - 1) / (within / (len(codes) - labels))
+    return bool(scipy.special.fdtrc(labels - 1, len(codes) - labels, ratio) < _CHANCE)
 
 
-def follows(number: Profile, outcome: np.ndarray) -> bool:
+def follows(number: Profile, outcome: np.ndarray, at_least: float = 0) -> bool:
     """Whether the outcome goes with the number's size, as a trend or as any smooth curve.
 
     Each distinct number counts once, so a patient's many rows are not mistaken for a trend.
+    `at_least` is the correlation that it takes, beyond being no chance.
     """
     codes, ranks = _ranks(number, outcome)
-    means = pd.Series(ranks).groupby(codes).mean().to_numpy()
-    if len(means) < 4 or np.ptp(means) < 1e-9:
+    # Two branches that part along the number show in the distance from the middle alone.
+    means = pd.DataFrame({"level": ranks, "spread": np.abs(ranks)}).groupby(codes).mean()
+    return any(_is_smooth(means[name].to_numpy(), at_least) for name in means)
+
+
+def _is_smooth(means: np.ndarray, at_least: float) -> bool:
+    if len(means) < 4 or np.ptp(means[1:-1]) < 1e-9:
         return False
     trend = np.corrcoef(means, np.arange(len(means)))[0, 1]
-    smoothness = np.corrcoef(means[1:], means[:-1])[0, 1] if np.ptp(means[1:-1]) else 0
-    strongest = np.arctanh(min(max(abs(trend), smoothness), 0.999999))
-    return bool(scipy.special.ndtr(-strongest * np.sqrt(len(means) - 3)) < _CHANCE)
+    likeness = np.corrcoef(means[1:], means[:-1])[0, 1]
+    strongest = min(max(abs(trend), likeness), 0.999999)
+    chance = scipy.special.ndtr(-np.arctanh(strongest) * np.sqrt(len(means) - 3))
+    # A dozen means, as of the months, could not pass the usual test.
+    return bool(strongest > at_least and chance < (0.02 if len(means) < 20 else _CHANCE / 2))
+
+
+def sorted_along(number: Profile, values: np.ndarray) -> bool:
+    """Whether the values only ever move one way as the number goes up."""
+    steps = np.diff(values[np.argsort(number.codes, kind="stable")])
+    return bool(np.all(steps >= 0) or np.all(steps <= 0))
 
 
 def wanders(trait: Profile, number: Profile) -> bool:
@@ -133,7 +148,7 @@ def wanders(trait: Profile, number: Profile) -> bool:
     means = pd.Series(trait.values[number.known]).groupby(number.codes[number.known]).mean()
     steps = np.sign(np.diff(means.dropna()))
     turns = np.count_nonzero(np.diff(steps[steps != 0]))
-    return turns > max(3, number.count / 20)
+    return bool(turns > max(3, number.count / 20))
 
 
 def spacing(number: Profile) -> float:

@@ -2,7 +2,6 @@
 
 What the user names stands. The values give every other column one reading. Where they leave a
 doubt that matters, a fitting name confirms the reading, and otherwise the command stops and asks.
-So renaming a column can turn an answer into a question, but never into another answer.
 """
 
 import re

@@ -1,7 +1,8 @@
 """The only words that covjax looks for in the names of columns and rows.
 
-The values give a column one reading. A name never gives it another. It can confirm a reading of
-which the values leave a doubt, or contradict one, and then covjax asks.
+The values give a column one reading. A name can confirm a reading of which the values leave a
+doubt, or contradict one, and then covjax asks. Only one tie has two readings: a counter that the
+target goes with is an axis or a serial number, and without a word for either covjax asks.
 """
 
 import re
@@ -17,6 +18,8 @@ _WORDS = {
     # These words may name a measurement too, so they only confirm what the values suggest.
     "id or code": rf"{_ID}|({_PLACE}|row|case|obs|observation|sample|animal|record){_NUMBERED}"
     r"|(.* )?(no|nr|num|number|code|index|idx|serial|seqn?)|.*(id\d*|idno|nummer)",
+    "axis": r"[xyzt]( ?\d+)?|(.* )?(time|days?|weeks?|months?|years?|hours?|date|tag|woche|step|age"
+    r"|dose|rank|score|distance|depth|level|period|trend)( .*)?",
     "sum": r"(.* )?(totals?|sum|(gesamt|end|zwischen)?summe|(ins)?gesamt|(gesamt)?ergebnis)"
     r"|subtotal|total (result|for .*)",
     "statistic": r"mean|average|avg|mittelwert|durchschnitt|ø|median|min(imum)?|max(imum)?|sd|std"

@@ -59,6 +59,8 @@ def test_what_is_no_measurement_is_left_out_with_a_reason(name, values, reason):
 @pytest.mark.parametrize(
     ("name", "values"),
     [
+        ("x", COUNT),
+        ("day", COUNT + 1),
         ("year", 1950 + COUNT),
         ("Name", ["Ann", "Bob"] * 30),
         ("PID", COUNT % 2),
@@ -86,7 +88,7 @@ def test_repeated_numbers_are_ids_if_their_rows_belong_together(name):
     assert choose(name, COUNT // 3, y=NOISE[COUNT // 3] + NOISE / 9)[1] == {name: "it holds ids"}
 
 
-@pytest.mark.parametrize(("name", "values"), [("day", COUNT + 1), ("patientId", COUNT // 10)])
+@pytest.mark.parametrize(("name", "values"), [("lfd", COUNT + 1), ("patientId", COUNT // 10)])
 def test_a_column_with_two_readings_that_matter_is_a_question(name, values):
     with pytest.raises(InputError, match=f"--ignore '{name}'.*--features"):
         choose(name, values, y=COUNT + NOISE)

@@ -110,6 +110,8 @@ def test_a_serial_number_never_predicts_a_sorted_target():
     assert search(table, "y").model.encoding.columns == ["age"]
     with pytest.raises(InputError, match=r"'lfd' looks like a numbering.*--ignore.*--features"):
         search(table.rename(columns={"No.": "lfd"}), "y")
+    with pytest.raises(InputError, match="looks like a numbering"):
+        search(table.rename(columns={"No.": "day"}), "y")
     ignored = as_table(table.rename(columns={"No.": "lfd"}), ignore="lfd")
     assert search(ignored, "y").best == search(table, "y").best
 
