@@ -131,7 +131,7 @@ def _runs(values: np.ndarray) -> np.ndarray | None:
         return None
     end_of = dict(zip(began[possible[::-1]], possible[::-1], strict=True))
     ends = [end_of[0]]
-    while through[ends[-1]] in end_of:
+    while end_of.get(through[ends[-1]], -1) > ends[-1]:
         ends.append(end_of[through[ends[-1]]])
     covered = ends[-1] >= len(values) - 2  # a grand total may follow
     return np.searchsorted(ends, np.arange(len(values))) if covered else None
@@ -165,8 +165,9 @@ def _evidence(
     totals = pd.DataFrame(values).groupby(codes).sum().to_numpy()
     parts = pd.DataFrame(values > 0).groupby(codes).sum().to_numpy() - 1
     misfit = np.abs(totals[codes] - 2 * values)
-    hits = (parts[codes] >= 2) & (values > 0)
-    hits &= misfit <= values * np.where(labelled, _SLACK, 1e-9)[:, None]
+    # Beside a huge value, the other parts would be lost in rounding.
+    hits = (parts[codes] >= 2) & (values > 0) & (values < 1e15)
+    hits &= misfit <= values * np.where(labelled, _SLACK, 1e-12)[:, None]
     bits, rows = np.zeros(len(values)), np.flatnonzero(hits.any(axis=1))
     if rows.size:
         largest = pd.DataFrame(np.where(hits, 0, values)).groupby(codes).max().to_numpy()

@@ -9,6 +9,7 @@ import pytest
 import covjax
 from covjax import InputError
 from covjax.data import as_table, read_table
+from covjax.data.roles import observations
 
 TABLES = Path(__file__).with_name("tables")
 LINE = {"linear": {}}
@@ -223,3 +224,9 @@ def test_site_codes_that_confound_are_never_dropped_unasked():
     table = pd.DataFrame({"site": site, "beds": sick.round(3), "group": rng.random(400) < sick})
     with pytest.raises(InputError, match="'site' has 20 labels, which go with both"):
         effect(table.assign(y=5 * sick + rng.normal(size=400)))
+
+
+def test_values_of_wildly_different_sizes_are_no_sums():
+    table = pd.DataFrame({"x": [1, 2, 3, 1e27, 1e27, 1e-3, 4, 9] * 2, "y": np.sin(np.arange(16))})
+    for rows in (table, table[:8]):
+        assert len(observations(as_table(rows), "y")[0]) == len(rows)
