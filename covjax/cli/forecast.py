@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from covjax.data import Table
     from covjax.reports import Report
 
-Model = Literal["mlp", "cnn", "lstm", "gru", "persistence", "drift"]
+Model = Literal["blend", "prior", "mlp", "cnn", "lstm", "gru", "persistence", "drift", "seasonal"]
 
 HORIZON_ZERO = "Days from a round's date to the end of its horizon 0, if a message asks."
 
@@ -34,7 +34,7 @@ def forecast(
     time: Annotated[str | None, typer.Option(help="The column of dates.")] = None,
     unit: Annotated[str | None, typer.Option(help="The column that tells series apart.")] = None,
     horizon: Annotated[
-        int | None, typer.Option(min=1, help="Days or weeks ahead; by default, 14 or 4.")
+        int | None, typer.Option(min=1, help="Days, weeks or months ahead; by default, 14, 4 or 3.")
     ] = None,
     features: Annotated[
         str | None, typer.Option(metavar="A,B,…", help="Columns that lead the target.")
@@ -50,14 +50,16 @@ def forecast(
         ),
     ] = None,
     weekly: Annotated[bool, typer.Option("--weekly", help="Sum days into weeks.")] = False,
-    model: Annotated[Model, typer.Option(help="A network, or a baseline.")] = "mlp",
+    model: Annotated[
+        Model, typer.Option(help="The blend, one of its parts, another network, or a baseline.")
+    ] = "blend",
     backtest_from: Annotated[
         str | None,
         typer.Option(metavar="DATE", help="Forecast from this date on too, and score that."),
     ] = None,
     every: Annotated[
         int | None,
-        typer.Option(min=1, help="Days or weeks between those forecasts; by default, a week."),
+        typer.Option(min=1, help="Periods between those forecasts; by default, a week or month."),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="The networks in the ensemble.")] = 4,
     hub: Annotated[Path | None, for_hub("Write this hub's submission.", metavar="DIR")] = None,
@@ -73,7 +75,7 @@ def forecast(
     ] = None,
     horizon_zero: Annotated[int | None, for_hub(HORIZON_ZERO, metavar="DAYS")] = None,
 ) -> "Report":
-    """Forecast daily or weekly series, with intervals, in the forecast hubs' format."""
+    """Forecast daily, weekly or monthly series, with intervals, in the forecast hubs' format."""
     table, sources = read_file_or_source(run, file) if file else (None, [])
     settings: dict[str, Any] = {
         "time": time,

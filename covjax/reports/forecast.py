@@ -7,7 +7,7 @@ import pandas as pd
 
 from covjax.analyses.forecast import Forecasts
 from covjax.analyses.forecast.baselines import BASELINES
-from covjax.analyses.forecast.history import STALE_WEEKS, WARM_UP_WEEKS
+from covjax.analyses.forecast.history import STALE_WEEKS
 from covjax.analyses.forecast.panel import ONLY_LOCATION
 from covjax.data.usage import listed
 from covjax.reports.forecast_figures import backtest_fans, band, fans, largest
@@ -22,12 +22,12 @@ _RULES = {
     "filled_zeros": "Dates without a row, which count as zero unless you pass --no-fill-zeros",
     "missing_values": "Missing values, bridged by earlier ones and never learnt from",
     "corrections": "Negative corrections and rebounds from them, which count as a missing amount",
-    "skipped_reports": "Zeros in a busy series, taken as reports that come later",
+    "completed_reports": "Recent values that were corrected by how earlier versions were revised",
     "faulty_feature_values": "Missing values and corrections among the features",
     "all_zero_series": "Series with no new count so far, which are forecast to have none",
     "signed_series": "Series that are often negative, whose forecasts may be negative too",
-    "series_left_out": f"Series without a forecast, having under {WARM_UP_WEEKS} weeks of history "
-    f"or no value in the last {STALE_WEEKS}",
+    "series_left_out": f"Series without a forecast, having too short a history "
+    f"or no value in the last {STALE_WEEKS} weeks, or months if monthly",
     "origins_read_otherwise": "Backtest dates by which the data did not yet show how to read them "
     "(--cumulative and --fill-zeros, or their opposites, settle that for the target)",
 }
@@ -95,7 +95,8 @@ def _headline(result: Forecasts, outlook: pd.DataFrame) -> str:
 def _backtest(result: Forecasts) -> list[str]:
     means, name = result.backtest().set_index("model"), result.model.name
     own = means.loc[name]
-    rivals = [f"{compared(own['wis'], means['wis'][b])} {b}'s" for b in BASELINES if b != name]
+    others = means["wis"].filter(BASELINES).drop(name, errors="ignore")
+    rivals = [f"{compared(own['wis'], wis)} {other}'s" for other, wis in others.items()]
     return [
         f"Over {own['forecasts']:,.0f} past forecasts, the WIS of {name} is "
         f"{' and '.join(rivals)}. Lower is better.",

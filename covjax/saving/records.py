@@ -75,7 +75,12 @@ RECORDS = {
     "search model": RecordType("analyses.search:SearchModel", "encoding family params weights"),
     "forecast model": RecordType(
         "analyses.forecast:ForecastModel",
-        "name target time unit features totals step horizon networks factors fill_zeros",
+        "name target time unit features totals step horizon networks factors fill_zeros "
+        "blend method",
+    ),
+    "forecast blend": RecordType("analyses.forecast.blend:Blend", "prior lessons"),
+    "forecast lessons": RecordType(
+        "analyses.forecast.lessons:Lessons", "slopes reach factors share"
     ),
     "risk model": RecordType(
         "analyses.risk:RiskModel",

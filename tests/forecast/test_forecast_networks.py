@@ -1,5 +1,7 @@
+import dataclasses
 import json
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,8 +119,8 @@ def test_forecast_score_and_predict_agree_on_awkward_locations(cli, long, waves,
 
     scored = cli("score", "f/forecast.csv", "--truth", "counts.csv", "--json").json
     backtest = summary["backtest"]
-    assert scored["forecasts"] == backtest["models"]["mlp"]["forecasts"] == 5 * (4 + 3 + 2 + 1)
-    assert scored["wis"] == pytest.approx(backtest["models"]["mlp"]["wis"])
+    assert scored["forecasts"] == backtest["models"]["blend"]["forecasts"] == 5 * (4 + 3 + 2 + 1)
+    assert scored["wis"] == pytest.approx(backtest["models"]["blend"]["wis"])
     assert scored["relative_wis"] == pytest.approx(backtest["relative_wis"]["persistence"])
 
     assert cli("predict", "f", "counts.csv", "--out", "p").status == 0
@@ -137,6 +139,22 @@ def test_a_source_stands_in_for_a_file(cli, tmp_path):
     assert (summary["data"], summary["cumulative"]) == ({"name": "bundled", "rows": 30400}, True)
     assert "Wieland" in outcome.out
     assert read_table(tmp_path / "f/forecast.csv").keys("location")[0] == "01001"
+
+
+def test_a_diverged_member_leaves_the_forecast_to_the_others(long, waves):
+    table = long(waves("ab", 14), 7)
+    model = covjax.forecast(table, model="mlp", **COLUMNS | {"seeds": 2}).model
+    first_only = np.array([np.nan, 1], np.float32)
+    broken = model.networks.replace(
+        params=jax.tree.map(lambda leaf: (leaf.T * first_only).T, model.networks.params),
+        status=np.array([covjax.Status.DIVERGED, covjax.Status.COMPLETED]),
+    )
+    found, healthy, none = (
+        dataclasses.replace(model, networks=networks).predict(table)["prediction"]
+        for networks in (broken, model.networks[1:], broken[:1])
+    )
+    assert found.tolist() == healthy.tolist()
+    assert none.notna().all()
 
 
 def test_a_jump_from_nothing_is_not_repeated(long):

@@ -32,7 +32,24 @@ def test_daily_baselines_keep_the_weekday(long):
     week = np.array([0, 0, 300, 100, 100, 100, 100])
     result = drift(long({"a": np.tile(week, 6)}), horizon=9)
     assert medians(result) == [*week, 0, 0]
-    assert result.rules["skipped_reports"] == 10
+
+
+@pytest.mark.parametrize(("days", "year"), [(7, 52), (1, 364)])
+def test_the_seasonal_baseline_repeats_last_year(long, days, year):
+    values = np.random.default_rng(0).poisson(50, year + 20)
+    amounts = drift(long({"a": values}, days), model="seasonal", horizon=3)
+    assert medians(amounts) == values[20:23].tolist()
+    totals = drift(long({"a": values.cumsum()}, days), model="seasonal", horizon=3)
+    assert medians(totals) == (values.sum() + values[20:23].cumsum()).tolist()
+
+
+def test_a_backtest_has_the_seasonal_baseline_if_it_has_a_year(long, waves):
+    table = long(waves("a", 70, period=52), 7)
+    settings = {"backtest_from": table["date"][45], "cumulative": False}
+    assert "seasonal" in drift(table, **settings).summary()["backtest"]["relative_wis"]
+    assert "seasonal" not in drift(table[:52], **settings).summary()["backtest"]["relative_wis"]
+    with pytest.raises(InputError, match="more than a year"):
+        drift(table[:52], model="seasonal")
 
 
 def test_totals_above_float32_stay_exact(long):
@@ -44,7 +61,7 @@ def test_totals_above_float32_stay_exact(long):
 
 @pytest.mark.parametrize(
     ("ending", "rule"),
-    [([NAN, 100], "missing_values"), ([100, -40], "corrections"), ([0, 200], "skipped_reports")],
+    [([NAN, 100], "missing_values"), ([100, -40], "corrections")],
 )
 def test_a_faulty_week_is_counted_and_makes_no_trend(long, ending, rule):
     result = drift(long({"a": [100] * 10 + ending}, days=7))
@@ -176,7 +193,7 @@ def test_the_history_that_is_asked_for_is_enough(long, days, horizon, needed):
         ({"features": ["count"]}, "named twice"),
         ({"horizon": 0}, "--horizon"),
         ({"horizon": 10**9}, "lower --horizon"),
-        ({"model": "arima"}, "Choose from mlp"),
+        ({"model": "arima"}, "Choose from blend"),
         ({"backtest_from": "01/02/2021"}, "a date such as"),
         ({"backtest_from": "2021-01-05"}, "between 2021-02-05 and 2021-02-19"),
         ({"backtest_from": "2022-01-05"}, "between 2021-02-05 and 2021-02-19"),

@@ -9,14 +9,33 @@ import pandas as pd
 
 from covjax.analyses.forecast.baselines import BASELINES
 from covjax.analyses.forecast.ensemble import BODIES
-from covjax.analyses.forecast.history import History, at, clean
-from covjax.analyses.forecast.model import ForecastModel, describe, require_ready
-from covjax.analyses.forecast.panel import Columns, Panel, read_records, to_panel
+from covjax.analyses.forecast.history import (
+    FEWEST_PERIODS,
+    History,
+    at,
+    clean,
+    first_origin,
+    periods_needed,
+)
+from covjax.analyses.forecast.model import METHOD, ForecastModel, describe, require_ready
+from covjax.analyses.forecast.panel import Panel, to_panel
+from covjax.analyses.forecast.prior.inputs import LONGEST_LEAD
 from covjax.analyses.forecast.reading import Reading
+from covjax.analyses.forecast.records import Columns, read_records
+from covjax.analyses.forecast.releases import Releases, on_grid, time_of
 from covjax.analyses.forecast.results import Forecasts
-from covjax.analyses.forecast.rolling import Made, first_origin, periods_needed, roll
+from covjax.analyses.forecast.revisions import complete
+from covjax.analyses.forecast.rolling import (
+    PRETRAINED,
+    Learnt,
+    Plan,
+    learn,
+    predict,
+    predict_baseline,
+)
 from covjax.analyses.forecast.totals import is_running_total
-from covjax.analyses.forecast.versions import Versions, read_versions
+from covjax.analyses.forecast.versions import read_versions
+from covjax.analyses.forecast.windows import Windows, cases_at
 from covjax.data import TableLike, as_table
 from covjax.data.conventions import as_names
 from covjax.data.dates import option_date
@@ -24,7 +43,9 @@ from covjax.errors import InputError, check_seeds
 from covjax.execution import Runner
 from covjax.metrics import LEVELS, interval_scores
 
-MODELS = (*BODIES, *BASELINES)
+MODELS = (*PRETRAINED, *BODIES, *BASELINES)
+
+_USUAL_HORIZONS = {"day": 14, "week": 4, "month": 3}
 
 
 def forecast(
@@ -38,7 +59,7 @@ def forecast(
     cumulative: bool | None = None,
     fill_zeros: bool | None = None,
     weekly: bool = False,
-    model: str = "mlp",
+    model: str = "blend",
     backtest_from: str | datetime.date | np.datetime64 | None = None,
     every: int | None = None,
     seeds: int = 4,
@@ -51,16 +72,17 @@ def forecast(
         table: a row per location and date, or as in JHU's files a column per date. With a
             column `as_of`, it is a history of versions: the forecast takes the latest, and each
             origin of a backtest the one that first reported its date.
-        horizon: how many days or weeks ahead; by default, 14 days or 4 weeks.
+        horizon: how many periods ahead; by default, 14 days, 4 weeks or 3 months.
         features: columns that may lead the target, such as cases for deaths.
         cumulative: whether the target is a running total; by default, if it all but never falls.
         fill_zeros: whether a date without a row counts as zero; by default, if the target holds
             small counts but no zero.
         weekly: sum days into weeks from Sunday to Saturday.
-        model: one of `MODELS`.
+        model: one of `MODELS`. The default blends a network that was trained on simulated
+            epidemics with what the table itself teaches.
         backtest_from: forecast from this date on too, each time on the data up to then.
-        every: the days or weeks between those forecasts; by default, one week.
-        seeds: the networks in the ensemble.
+        every: the periods between those forecasts; by default, one week or month.
+        seeds: how many networks are trained on the table.
     """
     _check(model, horizon=horizon, every=every)
     check_seeds(seeds)
@@ -72,102 +94,122 @@ def forecast(
     given = to_panel(read_records(versions.latest() if versions else table, columns), table.name)
     if cumulative is None:  # this asks if the values leave a doubt
         is_running_total(given.values[0], target or "", matters=weekly and given.step == 1)
-    grid = _grid(given, weekly)
-    horizon = horizon or (14 if grid.step == 1 else 4)
-    names = list(dict.fromkeys([model, *BASELINES * (start is not None)]))
-    keys, runner = [(seed, member) for member in range(seeds)], runner or Runner()
-
-    def roll_from(source: Panel, dates: Sequence[np.ndarray]) -> list[_Origin]:
-        """Each origin reads the table as a run on that day would have."""
-        readings = {date: Reading.at(date, source, cumulative, fill_zeros) for date in dates}
-        each = []
-        for reading in dict.fromkeys(readings.values()):
-            own = reading.apply(source, weekly)
-            times = [_time(own, date) for date in dates if readings[date] == reading]
-            for made in roll(names, clean(own, reading.totals), times, horizon, keys, runner):
-                each.append(_Origin(describe(own, made.cases), made, reading))
-        return sorted(each, key=lambda origin: origin.made.origin)
-
+    grid = on_grid(given, weekly)
+    horizon = horizon or _USUAL_HORIZONS[grid.period]
     today = Reading.at(grid.date(grid.length - 1), given, cumulative, fill_zeros)
     panel = today.apply(given, weekly)
-    history, every = clean(panel, today.totals), every or max(7 // panel.step, 1)
-    as_they_were = versions is not None and len(versions.dates) > 1
-    origins = _origins(panel, history, horizon, None if as_they_were else start, every, table.name)
-    each = []
-    if versions is not None and as_they_were and start is not None:
-        for as_of, old, last in _releases(versions, columns, weekly, panel, start, every):
-            each += [origin._replace(as_of=as_of) for origin in roll_from(old, [last])]
+    history = clean(panel, today.totals)
+    _require_history(model, panel, history, horizon, table.name)
+
+    releases = Releases(versions, columns) if versions and len(versions.dates) > 1 else None
+    plan = Plan(model, horizon, [(seed, member) for member in range(seeds)], runner or Runner())
+    rivals = [name for name in _baselines(history) if name != model and start is not None]
+    job, every = _Job(plan, rivals, cumulative, fill_zeros, weekly, releases), every or history.week
+    each: list[_Origin] = []
+    times = [panel.length - 1]
+    if start is not None and releases:
+        for as_of, old, last in releases.to_backtest(panel, weekly, start, every):
+            each += job.run(old, [last], as_of, backtest=True)
         if not each:
             raise InputError(
                 f"No earlier version of {table.name} ends on or after {start} and has enough "
                 "history to forecast from. Choose an earlier --backtest-from, or lower --horizon."
             )
-    latest = versions.dates[-1] if versions and as_they_were else None
-    dates = list(panel.date(np.array(origins)))
-    each += [origin._replace(as_of=latest) for origin in roll_from(given, dates)]
+    elif start is not None:
+        times = _origins(panel, history, horizon, start, every, table.name)
+    latest = releases.dates[-1] if releases else None
+    each += job.run(given, list(panel.date(np.array(times))), latest, backtest=len(times) > 1)
+
     target = table.column(target) if target and table.has(target) else target or "value"
     settings = model, target, time, unit, listed, today.totals, panel.step, horizon
-    last_made = each[-1].made
+    networks, factors, blend = each[-1].learnt
     otherwise = sum(origin.reading != today for origin in each)
+    counts = {"origins_read_otherwise": otherwise, "completed_reports": each[-1].completed}
     return Forecasts(
-        model=ForecastModel(*settings, last_made.networks, last_made.factors, today.fill_zeros),
+        model=ForecastModel(*settings, networks, factors, today.fill_zeros, blend, METHOD),
         cases=pd.concat([origin.cases for origin in each], ignore_index=True),
-        quantiles=np.concatenate([origin.made.quantiles[model] for origin in each]),
+        quantiles=np.concatenate([origin.quantiles[model] for origin in each]),
         scores=_scores(panel, history, each),
         panel=panel,
-        rules=_rules(panel, history) | {"origins_read_otherwise": otherwise},
+        rules=_rules(panel, history) | counts,
         data={"name": table.name, "rows": len(table)},
         versions=versions.dates if versions else np.array([], "datetime64[D]"),
     )
 
 
 class _Origin(NamedTuple):
-    """One origin's forecasts, with how it read the table and the date of the version it saw."""
+    """One origin's forecasts by each model, how it read the table, and the version it saw.
 
-    cases: pd.DataFrame
-    made: Made
-    reading: Reading
-    as_of: np.datetime64 | None = None
-
-
-def _grid(given: Panel, weekly: bool) -> Panel:
-    """The panel on the dates that are forecast, whatever its values stand for."""
-    return Reading((False,) * len(given.values), False).apply(given, weekly)
-
-
-def _time(panel: Panel, date: np.datetime64 | np.ndarray) -> int:
-    """The panel's first time on or after `date`."""
-    return int(np.searchsorted(panel.date(np.arange(panel.length)), date))
-
-
-def _releases(
-    versions: Versions,
-    columns: Columns,
-    weekly: bool,
-    today: Panel,
-    start: np.datetime64,
-    every: int,
-) -> Iterator[tuple[np.datetime64, Panel, np.ndarray]]:
-    """The versions to backtest on: each one's date, its panel, and the last date in that.
-
-    An origin sees the version that first reported it. A date that was first reported together
-    with later ones is no origin, because nobody could have forecast from it.
+    `completed` counts the target's values that were corrected for the revisions to come.
     """
-    begin, turn = _time(today, start), -1
-    # A week may be dated by its end and be published before then, but not by more than a period.
-    for as_of in versions.dates[versions.dates >= start - today.step][:-1]:
-        try:
-            old = to_panel(read_records(versions.at(as_of), columns), versions.table.name)
-            grid = _grid(old, weekly)
-        except InputError as error:
-            raise InputError(f"In the version of {as_of}: {error}") from None
-        last = grid.date(grid.length - 1)
-        time = _time(today, last)
-        if grid.step != today.step or last < start or time >= today.length - 1:
-            continue
-        if (time - begin) // every > turn:
-            turn = (time - begin) // every
-            yield as_of, old, last
+
+    time: int
+    cases: pd.DataFrame
+    quantiles: dict[str, np.ndarray]
+    learnt: Learnt
+    reading: Reading
+    as_of: np.datetime64 | None
+    completed: int
+
+
+class _Job(NamedTuple):
+    """The settings that all origins share. `rivals` are the baselines to forecast with as well."""
+
+    plan: Plan
+    rivals: list[str]
+    cumulative: bool | None
+    fill_zeros: bool | None
+    weekly: bool
+    releases: Releases | None
+
+    def run(
+        self, given: Panel, dates: Sequence[np.ndarray], as_of: np.datetime64 | None, backtest: bool
+    ) -> list[_Origin]:
+        """Forecast from each date, reading the table as a run on that day would have."""
+        readings = {
+            date: Reading.at(date, given, self.cumulative, self.fill_zeros) for date in dates
+        }
+        each: list[_Origin] = []
+        for reading in dict.fromkeys(readings.values()):
+            own = [date for date in dates if readings[date] == reading]
+            each += self._run_as(reading, given, own, as_of, backtest)
+        return sorted(each, key=lambda origin: origin.time)
+
+    def _run_as(
+        self,
+        reading: Reading,
+        given: Panel,
+        dates: Sequence[np.ndarray],
+        as_of: np.datetime64 | None,
+        backtest: bool,
+    ) -> Iterator[_Origin]:
+        model, horizon = self.plan.model, self.plan.horizon
+        panel = reading.apply(given, self.weekly)
+        history = as_reported = clean(panel, reading.totals)
+        doubt = np.zeros(len(panel.locations))
+        if self.releases and as_of is not None and model not in BASELINES:
+            earlier = self.releases.before(as_of, panel.step, reading, self.weekly)
+            completed, doubt = complete(panel, earlier, reading.totals)
+            history = clean(completed, reading.totals)
+        # In a backtest, the baselines need past errors to go by.
+        first = first_origin(history, horizon) if backtest else 0
+        times = [time_of(panel, date) for date in dates]
+        times = [time for time in times if time >= first and history.ready[time].any()]
+        if not times:
+            return
+        windows = Windows(history)
+        changed = int(np.sum(np.abs(history.target.reported - as_reported.target.reported) > 0))
+        for time, learnt in zip(times, learn(windows, times, self.plan), strict=True):
+            cases = cases_at(history, time, horizon)
+            quantiles = {model: predict(model, learnt, windows, cases, doubt)}
+            quantiles |= {name: predict_baseline(name, as_reported, cases) for name in self.rivals}
+            yield _Origin(time, describe(panel, cases), quantiles, learnt, reading, as_of, changed)
+
+
+def _baselines(history: History) -> Sequence[str]:
+    """The seasonal baseline needs a year to look back on."""
+    seasonal = len(history.ready) > history.years_back(1)
+    return [name for name in BASELINES if seasonal or name != "seasonal"]
 
 
 def _check(model: str, **counts: int | None) -> None:
@@ -178,29 +220,43 @@ def _check(model: str, **counts: int | None) -> None:
             raise InputError(f"--{name} must be a whole number from 1, not {count!r}.")
 
 
-def _origins(
-    panel: Panel, history: History, horizon: int, start: np.datetime64 | None, every: int, name: str
-) -> list[int]:
-    first, last = first_origin(history, horizon), panel.length - 1
-    needs = (
-        f"A horizon of {horizon:,} needs {periods_needed(history.week, horizon):,} "
-        f"{panel.period}s of history"
-    )
-    if first > last:
-        has = np.sum(~np.isnan(panel.values[0]).all(1))
+def _require_history(model: str, panel: Panel, history: History, horizon: int, name: str) -> None:
+    has, periods = np.sum(~np.isnan(panel.values[0]).all(1)), f"{panel.period}s"
+    if model in PRETRAINED:
+        if has < FEWEST_PERIODS:
+            raise InputError(f"A forecast needs {FEWEST_PERIODS} {periods}, and {name} has {has}.")
+        if horizon > (furthest := max(LONGEST_LEAD, panel.length)):
+            raise InputError(
+                f"{name} can be forecast up to {furthest:,} {periods} ahead. "
+                "Add data, or lower --horizon."
+            )
+    elif first_origin(history, horizon) >= panel.length:
         raise InputError(
-            f"{needs} without long gaps, and {name} has {has:,}. Add data, or lower --horizon."
+            f"With --model {model}, a horizon of {horizon:,} needs "
+            f"{periods_needed(history.week, horizon):,} {periods} of history without long gaps, "
+            f"and {name} has {has:,}. Add data, leave out --model, or lower --horizon."
         )
+    elif model in BASELINES and model not in _baselines(history):
+        raise InputError(f"The seasonal baseline needs more than a year, and {name} has less.")
     require_ready(history, name)
-    if start is None:
-        return [last]
-    begin = _time(panel, start) if start >= panel.start else -1
+
+
+def _origins(
+    panel: Panel, history: History, horizon: int, start: np.datetime64, every: int, name: str
+) -> list[int]:
+    """The times of a backtest on a table without versions, and then its last."""
+    first, last = first_origin(history, horizon), panel.length - 1
+    begin = time_of(panel, start)
     if not first <= begin < last:
+        needs = (
+            f"A backtest with a horizon of {horizon:,} needs "
+            f"{periods_needed(history.week, horizon):,} {panel.period}s of history, and outcomes"
+        )
         raise InputError(
-            f"{needs}, and a backtest needs outcomes. Choose --backtest-from between "
-            f"{panel.date(first)} and {panel.date(last - 1)}."
+            f"{needs}. Choose --backtest-from between {panel.date(first)} and "
+            f"{panel.date(last - 1)}."
             if first < last
-            else f"{needs}, which leaves none of {name} for a backtest. Lower --horizon."
+            else f"{needs}, which {name} is too short for. Lower --horizon."
         )
     return [*range(begin, last, every), last]
 
@@ -214,8 +270,8 @@ def _scores(panel: Panel, history: History, each: list[_Origin]) -> pd.DataFrame
     places = pd.Index(panel.locations).get_indexer(cases["location"])
     observed = np.where(places < 0, np.nan, at(history.target.reported, times, places))
     frames = []
-    for name in each[-1].made.quantiles:
-        quantiles = np.concatenate([origin.made.quantiles[name] for origin in each])
+    for name in each[-1].quantiles:
+        quantiles = np.concatenate([origin.quantiles[name] for origin in each])
         scores = interval_scores(observed, quantiles, LEVELS)
         frames.append(cases.assign(model=name, observed=observed, **scores)[~np.isnan(observed)])
     return pd.concat(frames, ignore_index=True)

@@ -1,11 +1,11 @@
-"""Persistence and drift, with intervals from each series' own past errors."""
+"""Persistence, drift and last year's values, with intervals from each series' own past errors."""
 
 import numpy as np
 
 from covjax.analyses.forecast.history import History, at
 from covjax.analyses.forecast.windows import Cases
 
-BASELINES = ("persistence", "drift")
+BASELINES = ("persistence", "drift", "seasonal")
 
 _ERRORS = 26
 
@@ -32,6 +32,8 @@ def _point(
 
     For daily amounts, the last value is the same weekday's.
     """
+    if name == "seasonal":
+        return _last_year(history, times, places, leads)
     target, week = history.target, history.week
     level = at(target.level, times, places)
     if history.cumulative:
@@ -40,6 +42,21 @@ def _point(
     last = at(target.new, times + leads - weeks * week, places)
     change = np.nan_to_num(level - at(target.level, times - week, places))
     return np.where(np.isnan(last), level, last) + (name == "drift") * weeks * change
+
+
+def _last_year(
+    history: History, times: np.ndarray, places: np.ndarray, leads: np.ndarray
+) -> np.ndarray:
+    """The value of a year before, or for a total the rise of a year before; else persistence."""
+    target, year = history.target, history.years_back(1)
+    back = year * -(-leads // year)
+    if history.cumulative:
+        rise = at(target.reported, times + leads - back, places)
+        rise -= at(target.reported, times - back, places)
+        point = at(target.reported, times, places) + rise
+    else:
+        point = at(target.new, times + leads - back, places)
+    return np.where(np.isnan(point), _point("persistence", history, times, places, leads), point)
 
 
 def _quantiles(errors: np.ndarray, levels: np.ndarray) -> np.ndarray:

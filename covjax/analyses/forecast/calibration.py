@@ -32,15 +32,20 @@ def tally(quantiles: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
 
 
 def factors_at(origin: int, tallies: Mapping[int, np.ndarray], week: int) -> np.ndarray:
-    """A factor for each level, from the earlier forecasts whose outcome was known at `origin`.
-
-    It is the mean of a posterior whose log likelihood is minus the score. So a single series
-    moves it little, and hundreds set it to what scored best. An interval's ends share a factor.
-    """
+    """A factor for each level, from the earlier forecasts whose outcome was known at `origin`."""
     scores = np.zeros((len(_FACTORS), len(LEVELS)))
     for age in range(week, (WEEKS + 1) * week, week):
         if origin - age in tallies:
             scores += tallies[origin - age][:age].sum(0)
+    return best_factors(scores)
+
+
+def best_factors(scores: np.ndarray) -> np.ndarray:
+    """A factor for each level, from summed scores as (factors, levels).
+
+    It is the mean of a posterior whose log likelihood is minus the score. So a single series
+    moves it little, and hundreds set it to what scored best. An interval's ends share a factor.
+    """
     scores = _EVIDENCE * (scores + scores[:, ::-1])
     logs = np.log(_FACTORS)[:, None]
     energy = scores + (logs / _PRIOR_SD) ** 2 / 2

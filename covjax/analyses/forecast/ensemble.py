@@ -7,9 +7,10 @@ import jax
 import numpy as np
 import optax
 
-from covjax.analyses.forecast.history import History
+from covjax.analyses.ensemble import Ensemble
+from covjax.analyses.forecast.history import History, first_origin
 from covjax.analyses.forecast.windows import Cases, Frame, Inputs, Windows
-from covjax.execution import Runner, fit_many, predict_many
+from covjax.execution import Runner, fit_many
 from covjax.metrics import LEVELS, quantile_score
 from covjax.models.mlp import MLP
 from covjax.models.sequence import CNN, GRU, LSTM, QuantileNetwork
@@ -30,6 +31,8 @@ _HALF_LIFE_WEEKS = 39
 _LARGEST_RISE = 10
 # The origins whose cases are in memory at once.
 _GROUP = 16
+# With fewer weeks than this over all series, a network hardly leaves its damped trend.
+_FEWEST_WEEKS = 150
 _RATES = Stages(np.array([4e-3, 2.2e-3, 4e-4]))
 
 
@@ -63,7 +66,8 @@ def train(
             for key in keys
         ]
         label = f"Training on origins {first + 1} to {first + len(group)} of {len(origins)}"
-        fits = fit_many(recipe, inputs, targets, variants, runner=runner, label=label)
+        # Unstacked, a network is the same to the last bit in a backtest and in a run on its day.
+        fits = fit_many(recipe, inputs, targets, variants, runner=runner, label=label, cpu_lanes=1)
         for i, origin in enumerate(group):
             yield (
                 origin,
@@ -72,9 +76,18 @@ def train(
 
 
 def predict(networks: Fit, windows: Windows, cases: Cases) -> tuple[np.ndarray, Frame]:
-    """The members' mean quantiles, and the frame that they are in."""
+    """The mean quantiles of the members that did not diverge, and the frame that they are in."""
     inputs, frame = windows(cases)
-    return predict_many(networks, inputs).mean(0, dtype=float), frame
+    # If every member diverged, the frame's own damped trend remains.
+    logistic = np.log(LEVELS / (1 - LEVELS)) / 2
+    quantiles = Ensemble(networks).predict(inputs)
+    return np.where(np.isnan(quantiles), logistic, quantiles), frame
+
+
+def worth_training(history: History, origins: Sequence[int], horizon: int) -> list[int]:
+    """The origins with enough before them for networks that add to the pretrained one."""
+    first = first_origin(history, horizon)
+    return [t for t in origins if t >= first and _weeks(history, t) >= _FEWEST_WEEKS]
 
 
 def outcomes(history: History, cases: Cases, frame: Frame) -> np.ndarray:

@@ -13,9 +13,11 @@ import pandas as pd
 from covjax.analyses.forecast.panel import Panel
 
 STALE_WEEKS = 4
-"""A series with no usable value for longer than this is not forecast."""
+"""A series with no usable value for more weeks than this, or months, is not forecast."""
 WARM_UP_WEEKS = 2
-"""The history that a series needs before it is forecast: one growth rate."""
+"""The history that gives a series its first growth rate. Six days are enough to forecast, too."""
+FEWEST_PERIODS = 6
+"""The length of the shortest table that is forecast."""
 
 # At this level, a count of zero is no longer chance.
 _BUSY = 10
@@ -48,7 +50,8 @@ class History(NamedTuple):
 
     Attributes:
         columns: the target, then the features.
-        week: periods per week.
+        period: "day", "week" or "month".
+        years: the middle of each period, as a share of its year.
         latest: the time of the target's latest usable value.
         ready: whether there is enough to forecast from, and recent enough.
         usable: whether the target's value is an outcome to learn from: there, and no correction.
@@ -57,7 +60,8 @@ class History(NamedTuple):
 
     columns: list[Series]
     cumulative: bool
-    week: int
+    period: str
+    years: np.ndarray
     latest: np.ndarray
     ready: np.ndarray
     usable: np.ndarray
@@ -67,22 +71,68 @@ class History(NamedTuple):
     def target(self) -> Series:
         return self.columns[0]
 
+    @property
+    def week(self) -> int:
+        """The periods over which growth is measured: seven days, or else one period."""
+        return _week(self.period)
 
-def clean(panel: Panel, totals: Sequence[bool]) -> History:
-    """`totals` says of each column whether it is a running total."""
-    week = max(7 // panel.step, 1)
-    columns = [_clean(*column, week) for column in zip(panel.values, totals, strict=True)]
+    def years_back(self, years: int) -> int:
+        """The periods in that many years. Days come in whole weeks, so that weekdays match."""
+        return 12 * years if self.period == "month" else round(years * 365.25 / 7) * self.week
+
+
+def clean(panel: Panel, totals: Sequence[bool], bridge_zeros: bool = False) -> History:
+    """Apply the rules for faulty reports.
+
+    Args:
+        totals: whether each column is a running total.
+        bridge_zeros: take a zero in a busy weekly series for a late report, as the stored models
+            of covjax 0.1.0 expect.
+    """
+    week, each = _week(panel.period), zip(panel.values, totals, strict=True)
+    columns = [_clean(values, total, week, bridge_zeros) for values, total in each]
     target, times = columns[0], np.arange(panel.length)[:, None]
     latest = _latest(~np.isnan(target.reported if totals[0] else target.new))
     first = np.argmax(~np.isnan(target.reported), axis=0)
-    ready = (latest - first + 1 >= WARM_UP_WEEKS * week) & (times - latest <= STALE_WEEKS * week)
+    ready = latest - first + 1 >= periods_until_ready(week)
+    ready &= times - latest <= STALE_WEEKS * week
     silent = ~np.logical_or.accumulate(np.abs(target.new) > 0)
     usable = (target.reported >= 0) | (target.signed & ~np.isnan(target.reported))
     ready &= ~np.isnan(target.level)
-    return History(columns, totals[0], week, latest, ready, usable, silent)
+    return History(columns, totals[0], panel.period, _years(panel), latest, ready, usable, silent)
 
 
-def _clean(reported: np.ndarray, total: bool, week: int) -> Series:
+def periods_until_ready(week: int) -> int:
+    """The history that one series needs: two weeks or months, or six days."""
+    return min(WARM_UP_WEEKS * week, FEWEST_PERIODS)
+
+
+def periods_needed(week: int, horizon: int) -> int:
+    """To learn from a table: a growth rate, and then a few outcomes at the furthest horizon."""
+    return WARM_UP_WEEKS * week + horizon + max(week, 4)
+
+
+def first_origin(history: History, horizon: int) -> int:
+    """The earliest time with enough before it to learn from. It may lie beyond the history."""
+    learnable = np.append(np.any(history.ready[:-1] & history.usable[1:], axis=1), True)
+    start = max(int(learnable.argmax()) - periods_until_ready(history.week), -1)
+    return start + periods_needed(history.week, horizon)
+
+
+def _week(period: str) -> int:
+    return 7 if period == "day" else 1
+
+
+def _years(panel: Panel) -> np.ndarray:
+    dates = pd.DatetimeIndex(panel.date(np.arange(panel.length)))
+    if panel.period == "month":
+        return (dates.month.to_numpy() - 0.5) / 12
+    # A week is dated by its last day, unless that is a Monday, on which weeks begin.
+    to_middle = 0 if panel.period == "day" else 3 if dates[0].day_of_week == 0 else -3
+    return (dates.day_of_year.to_numpy() - 0.5 + to_middle) / 365.25
+
+
+def _clean(reported: np.ndarray, total: bool, week: int, bridge_zeros: bool) -> Series:
     if total:  # one that drops to nothing has not been reported
         reported = np.where(
             (reported == 0) & (np.fmax.accumulate(reported) >= _BUSY), np.nan, reported
@@ -96,13 +146,12 @@ def _clean(reported: np.ndarray, total: bool, week: int) -> Series:
     if total and corrections.any():
         corrections |= _rebounds(reported, new, week)
     new[corrections] = np.nan
-    skipped = (new == 0) & (shift(_level(new, week), 1) >= _BUSY) & whole & ~signed
     counts = {
         "missing_values": int(np.sum(~present & (seen > 0))),
         "corrections": int(corrections.sum()),
-        "skipped_reports": int(skipped.sum()),
     }
-    if week == 1:
+    if bridge_zeros and week == 1:
+        skipped = (new == 0) & (shift(_carried(new), 1) >= _BUSY) & whole & ~signed
         backlog = shift(skipped, 1) == 1
         new = np.where(skipped, np.nan, np.where(backlog, new / 2, new))
     size = np.nancumsum(np.abs(new), axis=0) / np.maximum(seen, 1)
@@ -142,7 +191,7 @@ def _rebounds(totals: np.ndarray, new: np.ndarray, week: int) -> np.ndarray:
 
 def _carried(values: np.ndarray) -> np.ndarray:
     """The latest value that is not NaN."""
-    return pd.DataFrame(values).ffill().to_numpy()
+    return np.take_along_axis(values, _latest(~np.isnan(values)).clip(0), 0)
 
 
 def _level(new: np.ndarray, week: int) -> np.ndarray:
@@ -164,6 +213,8 @@ def shift(values: np.ndarray, periods: int) -> np.ndarray:
 
 
 def trailing_mean(values: np.ndarray, periods: int) -> np.ndarray:
+    if periods == 1:
+        return values
     return pd.DataFrame(values).rolling(periods, min_periods=1).mean().to_numpy()
 
 

@@ -5,28 +5,38 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from covjax.analyses.forecast import calibration, ensemble
-from covjax.analyses.forecast.history import STALE_WEEKS, WARM_UP_WEEKS, History, clean
-from covjax.analyses.forecast.panel import Columns, Panel, read_records, to_panel
+from covjax.analyses.forecast.baselines import BASELINES
+from covjax.analyses.forecast.blend import Blend
+from covjax.analyses.forecast.history import STALE_WEEKS, History, clean, periods_until_ready
+from covjax.analyses.forecast.panel import Panel, to_panel
 from covjax.analyses.forecast.reading import Reading
-from covjax.analyses.forecast.rolling import roll_baseline, settle
+from covjax.analyses.forecast.records import Columns, read_records
+from covjax.analyses.forecast.releases import Releases
+from covjax.analyses.forecast.revisions import complete
+from covjax.analyses.forecast.rolling import Learnt, predict
+from covjax.analyses.forecast.versions import read_versions
 from covjax.analyses.forecast.windows import Cases, Windows, cases_at
 from covjax.data import TableLike, as_table
 from covjax.errors import InputError
 from covjax.metrics import LEVELS, MEDIAN
 from covjax.training import Fit
 
+METHOD = 2
+"""The edition of the method. In the first, a zero in a busy weekly series was a late report, the
+networks saw no earlier years, and versions were not read. Models stored then still work so."""
+
 
 @dataclasses.dataclass(frozen=True)
 class ForecastModel:
-    """The columns to read, and the ensemble with its recalibration.
+    """The columns to read, and what was learnt.
 
     Attributes:
-        name: a network's or a baseline's. A baseline has no `networks` or `factors`.
+        name: one of `MODELS`.
         totals: whether the target, and then each feature, is a running total.
         step: the days in a period.
-        factors: how far each quantile is moved from the median.
+        networks, factors, blend: as in `rolling.Learnt`.
         fill_zeros: whether a date without a row counts as zero.
+        method: the `METHOD` that it was made by.
     """
 
     name: str
@@ -40,6 +50,15 @@ class ForecastModel:
     networks: Fit | None
     factors: np.ndarray | None
     fill_zeros: bool = False
+    blend: Blend | None = None
+    method: int = 1
+
+    @property
+    def table_share(self) -> float:
+        """The weight in the forecast of the networks that were trained on the table."""
+        if self.networks is None:
+            return 0.0
+        return self.blend.lessons.share if self.blend and self.blend.lessons else 1.0
 
     def predict(self, table: TableLike) -> pd.DataFrame:
         """Forecast from the table's last date, without training again.
@@ -49,18 +68,36 @@ class ForecastModel:
         """
         table = as_table(table)
         columns = Columns(self.target, self.time, self.unit, self.features, self.fill_zeros or None)
-        records = read_records(table, columns)
+        versions = read_versions(table, columns)
+        records = read_records(versions.latest() if versions else table, columns)
         panel = to_panel(records, table.name)
-        if panel.step != self.step and (panel.step, self.step) != (1, 7):
+        reading, weekly, first = (
+            Reading(self.totals, self.fill_zeros),
+            self.step == 7,
+            self.method == 1,
+        )
+        panel = reading.apply(panel, weekly)
+        if panel.step != self.step:
+            period = panel._replace(step=self.step).period
             raise InputError(
-                f"{table.name} has a value per {panel.period}, unlike the model's data."
+                f"This model forecasts {period}s, but {table.name} has {panel.period}s."
             )
-        panel = Reading(self.totals, self.fill_zeros).apply(panel, weekly=self.step == 7)
-        history, origin = clean(panel, self.totals), panel.length - 1
+        earlier = []
+        if versions and not first and self.name not in BASELINES:
+            earlier = Releases(versions, columns).before(
+                versions.dates[-1], self.step, reading, weekly
+            )
+        panel, doubt = complete(panel, earlier, self.totals)
+        history, origin = clean(panel, self.totals, bridge_zeros=first), panel.length - 1
         require_ready(history, table.name)
+        learnt = Learnt(self.networks, self.factors, self.blend)
+        cases, windows = (
+            cases_at(history, origin, self.horizon),
+            Windows(history, seasons=not first),
+        )
         places, horizons = np.indices((len(panel.locations), self.horizon)).reshape(2, -1)
         quantiles = np.full((len(places), len(LEVELS)), np.nan)
-        quantiles[history.ready[origin, places]] = self._quantiles(history, origin)
+        quantiles[history.ready[origin, places]] = predict(self.name, learnt, windows, cases, doubt)
         rows = describe(panel, Cases(np.full(len(places), origin), places, horizons + 1))
         levels = {f"quantile_{level:g}": quantiles[:, i] for i, level in enumerate(LEVELS)}
         first_rows = np.unique(records.codes, return_index=True)[1]
@@ -68,19 +105,13 @@ class ForecastModel:
         rows = rows.assign(prediction=quantiles[:, MEDIAN], **levels)
         return rows.take(order).reset_index(drop=True)
 
-    def _quantiles(self, history: History, origin: int) -> np.ndarray:
-        cases = cases_at(history, origin, self.horizon)
-        if self.networks is None or self.factors is None:
-            return roll_baseline(self.name, history, cases)
-        raw, frame = ensemble.predict(self.networks, Windows(history), cases)
-        return settle(frame.restore(calibration.recalibrate(raw, self.factors)), history, cases)
-
 
 def require_ready(history: History, name: str) -> None:
     if not history.ready[-1].any():
         raise InputError(
-            f"No series in {name} can be forecast. One needs {WARM_UP_WEEKS} weeks of history, "
-            f"and a value in the last {STALE_WEEKS} weeks."
+            f"No series in {name} can be forecast. One needs {periods_until_ready(history.week)} "
+            f"{history.period}s of history, and a value in the last "
+            f"{STALE_WEEKS * history.week} {history.period}s."
         )
 
 

@@ -64,6 +64,7 @@ class Forecasts:
             "used": self.panel.usage and self.panel.usage.summary(),
             "locations_left_out": self.locations_left_out,
             "model": self.model.name,
+            "table_share": self.model.table_share,
             "period": self.panel.period,
             "cumulative": self.model.totals[0],
             "horizon": self.model.horizon,
@@ -76,7 +77,7 @@ class Forecasts:
         }
         if len(means):
             own = means["wis"][self.model.name]
-            relative = (own / means["wis"][list(BASELINES)]).to_dict()
+            relative = (own / means["wis"].filter(BASELINES)).to_dict()
             summary["backtest"] = {
                 "models": means.to_dict("index"),
                 "relative_wis": relative,

@@ -7,78 +7,87 @@ import numpy as np
 
 from covjax.analyses.forecast import calibration, ensemble
 from covjax.analyses.forecast.baselines import BASELINES, baseline
-from covjax.analyses.forecast.history import WARM_UP_WEEKS, History
+from covjax.analyses.forecast.blend import Blend, learn_blend
+from covjax.analyses.forecast.history import History, first_origin
+from covjax.analyses.forecast.prior.network import read_weights
 from covjax.analyses.forecast.windows import Cases, Windows, cases_at, constrain
 from covjax.execution import Runner
 from covjax.metrics import LEVELS
 from covjax.training import Fit
 
+PRETRAINED = ("blend", "prior")
 
-class Made(NamedTuple):
-    """One origin's cases, each model's quantiles as (cases, levels), and what made a network's."""
 
-    origin: int
-    cases: Cases
-    quantiles: dict[str, np.ndarray]
+class Learnt(NamedTuple):
+    """What a model knows at one origin. A baseline knows nothing.
+
+    Attributes:
+        networks: those trained on the table.
+        factors: their recalibration, where they forecast alone.
+        blend: the pretrained network and its corrections.
+    """
+
     networks: Fit | None = None
     factors: np.ndarray | None = None
+    blend: Blend | None = None
 
 
-def periods_needed(week: int, horizon: int) -> int:
-    """A growth rate to start from, and then a few outcomes at the furthest horizon."""
-    return WARM_UP_WEEKS * week + horizon + max(week, 4)
+class Plan(NamedTuple):
+    """What to forecast with. `keys` has a (seed, member) for each network to train."""
+
+    model: str
+    horizon: int
+    keys: Sequence[tuple[int, int]]
+    runner: Runner
 
 
-def first_origin(history: History, horizon: int) -> int:
-    """The earliest time with enough before it. It may lie beyond the history."""
-    learnable = np.append(np.any(history.ready[:-1] & history.usable[1:], axis=1), True)
-    warm_up = WARM_UP_WEEKS * history.week
-    return max(int(learnable.argmax()) - warm_up, -1) + periods_needed(history.week, horizon)
+def learn(windows: Windows, origins: Sequence[int], plan: Plan) -> Iterator[Learnt]:
+    """What the model knows at each of the origins, which rise, from the data up to there."""
+    if plan.model in BASELINES:
+        return (Learnt() for _ in origins)
+    if plan.model == "prior":
+        return (Learnt(blend=Blend(read_weights(windows.history.period), None)) for _ in origins)
+    if plan.model == "blend":
+        blends = learn_blend(windows, origins, plan.horizon, plan.keys, plan.runner)
+        return (Learnt(networks, blend=blend) for blend, networks in blends)
+    return _learn_networks(windows, origins, plan)
 
 
-def roll(
-    models: Sequence[str],
-    history: History,
-    origins: Sequence[int],
-    horizon: int,
-    keys: Sequence[tuple[int, int]],
-    runner: Runner,
-) -> Iterator[Made]:
-    """Forecast from the origins that have enough before them. The first model may be a network."""
-    first = first_origin(history, horizon)
-    origins = [t for t in origins if t >= first and history.ready[t].any()]
-    each: Iterator[Made] = (Made(t, cases_at(history, t, horizon), {}) for t in origins)
-    if origins and models[0] not in BASELINES:
-        each = _roll_networks(models[0], history, origins, horizon, keys, runner)
-    for made in each:
-        simple = {m: roll_baseline(m, history, made.cases) for m in models if m in BASELINES}
-        yield made._replace(quantiles=made.quantiles | simple)
+def predict(
+    model: str, learnt: Learnt, windows: Windows, cases: Cases, doubt: np.ndarray
+) -> np.ndarray:
+    """One origin's quantiles, as (cases, levels). `doubt` is that of `revisions.Completed`."""
+    history = windows.history
+    if model in BASELINES:
+        return predict_baseline(model, history, cases)
+    quantiles = None
+    if learnt.networks is not None:
+        raw, frame = ensemble.predict(learnt.networks, windows, cases)
+        if learnt.factors is not None:
+            raw = calibration.recalibrate(raw, learnt.factors)
+        quantiles = frame.restore(raw)
+    if learnt.blend is not None:
+        quantiles = learnt.blend.quantiles(history, cases, quantiles, doubt)
+    assert quantiles is not None
+    return settle(quantiles, history, cases)
 
 
-def roll_baseline(name: str, history: History, cases: Cases) -> np.ndarray:
+def predict_baseline(name: str, history: History, cases: Cases) -> np.ndarray:
     return settle(baseline(name, history, cases, LEVELS), history, cases)
 
 
-def _roll_networks(
-    body: str,
-    history: History,
-    origins: Sequence[int],
-    horizon: int,
-    keys: Sequence[tuple[int, int]],
-    runner: Runner,
-) -> Iterator[Made]:
+def _learn_networks(windows: Windows, origins: Sequence[int], plan: Plan) -> Iterator[Learnt]:
     """Train at each origin, and at the weekly ones before it whose errors recalibrate it."""
-    windows, first = Windows(history), first_origin(history, horizon)
+    body, horizon, keys, runner = plan
+    history, first = windows.history, first_origin(windows.history, horizon)
     earlier = np.subtract.outer(origins, history.week * np.arange(calibration.WEEKS + 1))
     needed = [int(t) for t in np.unique(earlier) if t >= first and history.ready[t].any()]
     tallies: dict[int, np.ndarray] = {}
     for origin, networks in ensemble.train(windows, needed, horizon, body, keys, runner):
+        if origin in origins:
+            yield Learnt(networks, calibration.factors_at(origin, tallies, history.week))
         cases = cases_at(history, origin, horizon)
         raw, frame = ensemble.predict(networks, windows, cases)
-        if origin in origins:
-            factors = calibration.factors_at(origin, tallies, history.week)
-            quantiles = frame.restore(calibration.recalibrate(raw, factors))
-            yield Made(origin, cases, {body: settle(quantiles, history, cases)}, networks, factors)
         ends = np.minimum(origin + cases.horizons, len(history.usable) - 1)
         telling = history.usable[ends, cases.places] & ~history.silent[origin, cases.places]
         outcomes = np.where(telling, ensemble.outcomes(history, cases, frame), np.nan)

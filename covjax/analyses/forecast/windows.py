@@ -1,9 +1,10 @@
-"""What a network sees of a series, and the scale on which it answers.
+"""What a network that is trained on the table sees of a series, and the scale on which it answers.
 
 Inputs and answers are log growth relative to the series' own recent volatility, so that one
 network serves a village and a country. Nothing is estimated from later data, or by a scaler.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from covjax.analyses.forecast.history import (
 from covjax.analyses.forecast.weekdays import weekdays
 
 _WEEKS = 6
+_YEARS = 5
 _USUAL_SPREAD = 0.3
 # The share of recent growth that goes on, before a network has learnt better.
 _MOMENTUM = 0.4
@@ -41,8 +43,12 @@ class Cases(NamedTuple):
 def cases_at(history: History, origin: int, horizon: int) -> Cases:
     """Every horizon in turn, for each location that can be forecast at `origin`."""
     places = np.flatnonzero(history.ready[origin])
+    return every_horizon(np.full(len(places), origin), places, horizon)
+
+
+def every_horizon(times: np.ndarray, places: np.ndarray, horizon: int) -> Cases:
     horizons = np.tile(np.arange(1, horizon + 1), len(places))
-    return Cases(np.full(len(horizons), origin), places.repeat(horizon), horizons)
+    return Cases(times.repeat(horizon), places.repeat(horizon), horizons)
 
 
 def constrain(quantiles: np.ndarray, history: History, cases: Cases) -> np.ndarray:
@@ -86,13 +92,22 @@ class _Recent(NamedTuple):
 
 
 class Windows:
-    """Gives the inputs and the frame of any cases of a history."""
+    """Gives the inputs and the frame of any cases of a history.
 
-    def __init__(self, history: History) -> None:
-        self.history = history
-        week, columns = history.week, history.columns
-        self._yearly = [trailing_mean(to_log(c.level, c.unit), 52 * week) for c in columns]
-        self._pooled = [_pooled_growth(column, week) for column in columns]
+    The stored networks of covjax 0.1.0 were trained without `seasons`.
+    """
+
+    def __init__(self, history: History, seasons: bool = True) -> None:
+        self.history, self.seasons = history, seasons
+
+    @functools.cached_property
+    def _yearly(self) -> list[np.ndarray]:
+        year = self.history.years_back(1)
+        return [trailing_mean(to_log(c.level, c.unit), year) for c in self.history.columns]
+
+    @functools.cached_property
+    def _pooled(self) -> list[np.ndarray]:
+        return [_pooled_growth(column, self.history.week) for column in self.history.columns]
 
     def __call__(self, cases: Cases) -> tuple[Inputs, Frame]:
         """Windows as (cases, weeks, features), and a context of (cases, features)."""
@@ -115,8 +130,27 @@ class Windows:
         growth = recent.growth[:, -2:].mean(1)[own] * ahead * alive
         start = target.reported[last] if history.cumulative else np.zeros(len(own))
         context = [growth / scale, np.log(ahead / 2), np.minimum(stale / week, 2), *calendar]
+        if self.seasons:
+            context += self._earlier_years(*last, np.round(ahead * week).astype(int), scale)
         inputs = _as_input(recent.steps)[own], _as_input(np.c_[*context, recent.context[own]])
         return inputs, Frame(start, unit, to_log(expected, unit), _MOMENTUM * growth, scale)
+
+    def _earlier_years(
+        self, times: np.ndarray, places: np.ndarray, leads: np.ndarray, scale: np.ndarray
+    ) -> list[np.ndarray]:
+        """The mean growth over the same dates of earlier years, here and over all locations."""
+        history, target = self.history, self.history.target
+        starts = times[:, None] - [history.years_back(year + 1) for year in range(_YEARS)]
+        ends = starts + leads[:, None]
+        known = (starts >= history.week) & (ends <= times[:, None])
+        starts, ends = starts * known, ends * known
+        place, unit = places[:, None], target.unit[times, places][:, None]
+        own = to_log(target.level[ends, place], unit) - to_log(target.level[starts, place], unit)
+        index = np.cumsum(self._pooled[0]) / history.week
+        # One earlier year may be chance, so the mean is drawn towards no growth.
+        trust = known.sum(1) / (known.sum(1) + 2)
+        means = (weighted_mean(growth, known, 1) for growth in (own, index[ends] - index[starts]))
+        return [np.arcsinh(trust * mean / scale) for mean in means]
 
     def _calendar(
         self,

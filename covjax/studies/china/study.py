@@ -15,7 +15,7 @@ import pandas as pd
 
 from covjax import losses
 from covjax.analyses.forecast import forecast
-from covjax.analyses.forecast.rolling import periods_needed
+from covjax.analyses.forecast.history import periods_needed
 from covjax.data import Table, TableLike
 from covjax.data.cells import fold
 from covjax.data.sources import Source, open_data
