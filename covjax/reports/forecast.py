@@ -1,6 +1,6 @@
 """The report of `covjax forecast`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,8 @@ def report(result: Forecasts, names: Mapping[str, str] | None = None) -> Report:
         findings += _backtest(result)
     else:
         findings.append("To see how such forecasts have done on these data, add --backtest-from.")
+    if len(everywhere := every_location(result, names)) > outlook["location"].nunique():
+        sections.append(Section("Every location", [everywhere]))
     return Report(
         title=f"Forecast of {result.model.target} in {result.data['name']}",
         findings=findings,
@@ -69,6 +71,22 @@ def _outlook(result: Forecasts) -> pd.DataFrame:
     if len(places) > 1:
         furthest = latest[latest["horizon"] == result.model.horizon]
         latest = furthest.iloc[pd.Index(furthest["location"]).get_indexer(places)]
+    return _intervals(result, latest)
+
+
+def every_location(
+    result: Forecasts, names: Mapping[str, str], among: Collection[str] | None = None
+) -> pd.DataFrame:
+    """The current forecast at the furthest horizon, for all locations or those `among`."""
+    cases = result.cases
+    rows = cases[cases["target_end_date"] == cases["target_end_date"].max()]
+    table = _intervals(result, rows if among is None else rows[rows["location"].isin(among)])
+    if names:
+        table.insert(1, "name", table["location"].map(names).fillna(""))
+    return table
+
+
+def _intervals(result: Forecasts, latest: pd.DataFrame) -> pd.DataFrame:
     quantiles = result.quantiles[latest.index]
     low, high = band(quantiles, 0.95)
     values = {"median": band(quantiles, 0)[0], "2.5%": low, "97.5%": high}
@@ -109,7 +127,7 @@ def _backtest(result: Forecasts) -> list[str]:
 def versions_used(versioned: bool) -> str:
     """Whether a backtest saw the data as they were."""
     if versioned:
-        return "Each past forecast saw the data as they were then, and is judged by the latest."
+        return "Each past forecast saw the data as they were then. Outcomes are the latest figures."
     return (
         "The backtest had no versions of the data (a column as_of), so it saw any later "
         "revisions. That can make it look better than it would have been at the time."

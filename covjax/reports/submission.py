@@ -8,7 +8,7 @@ import pandas as pd
 from covjax.analyses.hubs.series import Outlook
 from covjax.analyses.hubs.submission import RoundFile, Submission
 from covjax.data.usage import listed
-from covjax.reports.forecast import reading_notes, versions_used
+from covjax.reports.forecast import every_location, reading_notes, versions_used
 from covjax.reports.forecast_figures import backtest_fans, fans
 from covjax.reports.report import Report, Section
 
@@ -17,18 +17,20 @@ _MOST_ROUNDS_TOLD = 12
 
 def report(result: Submission, hub: Path) -> Report:
     last, several = result.rounds[-1], len(result.rounds) > 1
-    sections, notes = [], []
+    sections, tables, notes = [], [], []
     for turn, (target, outlook) in enumerate(last.outlooks.items()):
         suffix, shown = f"-target-{turn + 1}" * (turn > 0), outlook.locations
+        table = every_location(outlook.forecasts, result.names, shown)
         figures = fans(outlook.forecasts, result.names, shown, "forecast" + suffix)
         sections.append(Section(f"{target}: the round {last.round.id}", figures))
+        tables.append(Section(f"{target}: every location", [table]))
         if several:
             past = [
                 one.outlooks[target].forecasts for one in result.rounds if target in one.outlooks
             ]
             figure = backtest_fans(past, result.names, shown, "backtest" + suffix)
             sections.append(Section(f"{target}: the backtest", [figure]))
-        notes += usage.notes() if (usage := outlook.forecasts.panel.usage) else []
+        notes += outlook.usage.notes() if outlook.usage else []
         notes += _gaps(target, outlook, result.names) + reading_notes(outlook.forecasts)
     rounds = pd.DataFrame(result.summary()["rounds"]).T.infer_objects().reset_index(names="round")
     table = rounds[["round", "last_data", "as_of", "locations", "rows"]].dropna(axis=1, how="all")
@@ -41,7 +43,7 @@ def report(result: Submission, hub: Path) -> Report:
         findings=_findings(result, last, hub),
         table=table.tail(_MOST_ROUNDS_TOLD),
         summary=result.summary(),
-        sections=sections,
+        sections=sections + tables,
         files=result.files,
         notes=list(dict.fromkeys(notes)),
     )

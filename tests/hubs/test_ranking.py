@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import gmean
 
 import covjax
+from benchmarks.ranking.made_up import write_hub
 from covjax import InputError
 from covjax.analyses.score import skill
 
@@ -151,6 +152,16 @@ def test_a_broken_file_is_named_and_the_others_are_scored(hub, entered, fault):
     assert skills(result.ranking()) == pytest.approx(by_definition(rest))
 
 
+def test_samples_alone_are_ranked_by_their_crps(hub):
+    for seed, model in enumerate(["hub-baseline", "a-x"]):
+        rows = hub.forecasts(31, seed).assign(output_type="sample")
+        rows.assign(output_type_id=range(len(rows))).to_csv(hub.file(model, 31), index=False)
+    result = covjax.score(hub=hub.write())
+    crps = result.scores.groupby("model")["crps"].mean()
+    assert (result.metric, len(result.scores)) == ("crps", 18)
+    assert skills(result.ranking())["a-x"] == pytest.approx(crps["a-x"] / crps["hub-baseline"])
+
+
 def test_own_forecasts_are_only_paired_on_the_same_data(hub, entered):
     theirs = entered.query("model_id == 'a-x'")[list(hub.forecasts(30))]
     own = covjax.score({"mine": theirs}, hub=hub.folder).ranking()
@@ -206,3 +217,10 @@ def test_a_further_task_id_is_matched_with_the_truth(hub):
         assert covjax.score(own, truth).summary()["wis"] == pytest.approx(alone)
     with pytest.raises(InputError, match="holds the forecasts' age"):
         covjax.score(made, hub.data)
+
+
+def test_the_benchmarks_hub_is_ranked_whole(tmp_path):
+    write_hub(tmp_path, files=8, rounds=2)
+    result = covjax.score(hub=tmp_path)
+    rows = pd.concat(map(pd.read_csv, tmp_path.glob("model-output/*/*.csv")))
+    assert (result.data["rows"], result.skipped) == ((rows["output_type"] == "quantile").sum(), {})

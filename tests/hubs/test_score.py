@@ -139,6 +139,7 @@ def test_targets_are_never_mixed_up():
         result = covjax.score(forecasts, truth)
         assert result.scores["observed"].tolist() == [500, 9]
         assert result.counts["without_observation"] == 1
+        assert "The truth has nothing for the target 'inc hosp'." in result.notes
 
 
 def test_odd_forecasts_are_counted():

@@ -65,6 +65,7 @@ def test_the_command_writes_the_hubs_file_outside_the_hub_and_can_rank_it(cli, h
     assert (
         cli("score", "run", "--hub", hub.folder, "--json").json["models"]["my-model"]["share"] == 1
     )
+    assert "<td>Borland</td>" in (hub.folder.parent / "run/report.html").read_text()
     assert "never writes into a hub" in cli("forecast", *options, "--out", hub.folder / "x").err
     assert sorted(hub.folder.rglob("*")) == before
 
@@ -248,3 +249,13 @@ def test_the_check_rejects_what_the_hub_would(hub):
     for message, spoil in REJECTED.items():
         problems = pd.Series(check(as_table(spoil(rows)), round), dtype=str)
         assert problems.str.contains(message).any(), (message, list(problems))
+
+
+def test_a_forecasts_page_shows_every_location_by_name(cli, hub):
+    places = pd.DataFrame({"code": range(12), "place name": [f"Town <{i}>" for i in range(12)]})
+    hub.data.query("location == '01'").merge(places, how="cross").to_csv("t.csv", index=False)
+    options = "--target observation --time target_end_date --unit code --model drift --out run"
+    assert cli("forecast", "t.csv", *options.split()).status == 0
+    run = hub.folder.parent / "run"
+    assert all(f"Town &lt;{i}&gt;" in (run / "report.html").read_text() for i in range(12))
+    assert (run / "figures/forecast-all.png").exists()

@@ -1,6 +1,7 @@
 """A table of observations: where a hub keeps it, and which of its columns hold what."""
 
 import contextlib
+import dataclasses
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from covjax.analyses.hubs.hub import FORMATS, KINDS, Hub, Question
 from covjax.analyses.hubs.tasks import ENDS_ON
 from covjax.data import Table, as_table, read_table
 from covjax.data.cells import quote
+from covjax.data.usage import Usage
 from covjax.errors import InputError
 
 TIME_SERIES, ORACLE = "time-series", "oracle-output"
@@ -24,6 +26,7 @@ SCENARIO = "scenario_id"
 
 # The names that the hubverse, scoringutils and the older hubs give to the observed values.
 _VALUES = ("observed", "observation", "oracle_value", "truth", "value")
+_LARGEST_LIST_BYTES = 2**20
 
 
 def first_of(table: Table, *names: str | None) -> str | None:
@@ -226,6 +229,27 @@ def without_copies(table: Table, columns: Columns) -> Table:
     names = columns.target, columns.time, columns.unit, first_of(table, AS_OF), *columns.features
     copies = pd.DataFrame({name: table.levels(name)[0] for name in names if name}).duplicated()
     return table.take(~copies.to_numpy()) if copies.any() else table
+
+
+def with_hub_roles(usage: Usage | None, question: Question | None) -> Usage | None:
+    """The record of what was used, with the columns that chose the version and the target."""
+    if usage is None:
+        return None
+    chose = dict.fromkeys(["target", *(question.keys if question else ())], "target's name")
+    table, chose = usage.table, chose | {AS_OF: "version"}
+    more = {table.column(name): role for name, role in chose.items() if table.has(name)}
+    return dataclasses.replace(usage, roles=more | dict(usage.roles))
+
+
+def listed_names(hub: Hub, question: Question) -> dict[str, str]:
+    """The names in a table of locations that the hub keeps beside its data."""
+    for path in sorted(hub.folder.glob("auxiliary-data/*.csv")) if len(question.units) == 1 else ():
+        with contextlib.suppress(InputError):
+            if path.stat().st_size < _LARGEST_LIST_BYTES and (
+                names := location_names(read_table(path), next(iter(question.units)))
+            ):
+                return names
+    return {}
 
 
 def location_names(table: Table, unit: str | None) -> dict[str, str]:

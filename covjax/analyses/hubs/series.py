@@ -17,12 +17,14 @@ from covjax.analyses.hubs.observed import (
     numeric_rows,
     positions,
     says_total,
+    with_hub_roles,
     without_copies,
 )
 from covjax.analyses.hubs.periods import Period, shift, steps_ahead
 from covjax.analyses.hubs.tasks import Choices, ModelTask, Round
 from covjax.data import Table, as_table
 from covjax.data.cells import quote
+from covjax.data.usage import Usage
 from covjax.errors import InputError
 from covjax.metrics import LEVELS
 
@@ -49,6 +51,7 @@ class Outlook(NamedTuple):
     """One round's forecasts of one target.
 
     Attributes:
+        usage: what the round used of the data.
         as_of: the version of the data that the round saw, if they have versions.
         locations: the labels, in `forecasts`, of the series that the hub asks for.
         without_data: the hub's series that have no forecast.
@@ -57,6 +60,7 @@ class Outlook(NamedTuple):
 
     forecasts: Forecasts
     answers: list[Answers]
+    usage: Usage | None
     as_of: np.datetime64 | None
     locations: list[str]
     without_data: list[str]
@@ -144,7 +148,15 @@ class TargetSeries:
             locations |= set(labels)
             lacking |= set(absent)
         as_of = None if self.published is None else self.published[rows].max()
-        return Outlook(made, answers, as_of, sorted(locations), sorted(lacking), sorted(reported))
+        return Outlook(
+            made,
+            answers,
+            with_hub_roles(made.panel.usage, question),
+            as_of,
+            sorted(locations),
+            sorted(lacking),
+            sorted(reported),
+        )
 
     def _dates(self, round: Round, task: ModelTask) -> pd.DataFrame:
         """The periods that a task asks for: their ids as the hub spells them, and last days."""

@@ -17,7 +17,7 @@ from covjax.analyses.forecast.records import Columns
 from covjax.analyses.hubs.checking import check, is_due
 from covjax.analyses.hubs.dating import read_calendar
 from covjax.analyses.hubs.hub import Hub, HubLike, as_hub
-from covjax.analyses.hubs.observed import TIME_SERIES, hub_data, of_target
+from covjax.analyses.hubs.observed import TIME_SERIES, hub_data, listed_names, of_target
 from covjax.analyses.hubs.outputs import decode, encode, file_format, kinds_to_write, round_rows
 from covjax.analyses.hubs.series import Outlook, TargetSeries
 from covjax.analyses.hubs.tasks import Round
@@ -89,13 +89,13 @@ class Submission:
             }
 
         last = self.rounds[-1]
-        made = next(iter(last.outlooks.values())).forecasts
+        outlook = next(iter(last.outlooks.values()))
         return {
             "data": {"name": self.tables[0].name, "rows": sum(map(len, self.tables))},
-            "used": made.panel.usage and made.panel.usage.summary(),
+            "used": outlook.usage and outlook.usage.summary(),
             "hub": self.hub,
             "model_id": self.model_id,
-            "model": made.model.name,
+            "model": outlook.forecasts.model.name,
             "targets": list(last.outlooks),
             "round": last.round.id,
             "versioned": self.versioned,
@@ -179,8 +179,9 @@ def submit(
             skipped[one.id] = str(error)
     assert model_id
     left = _not_forecast(files[-1].round, list(targets), samples)
+    names = first.names or listed_names(folder, first.question)
     tables = [own.table for own in targets.values()]
-    return Submission(folder.name, model_id, files, skipped, left, first.names, tables)
+    return Submission(folder.name, model_id, files, skipped, left, names, tables)
 
 
 def _targets(hub: Hub, wanted: str | Sequence[str] | None) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from covjax.analyses.forecast.records import Columns
 from covjax.analyses.hubs.hub import HubLike, as_hub
-from covjax.analyses.hubs.observed import ORACLE, TIME_SERIES, hub_data
+from covjax.analyses.hubs.observed import ORACLE, TIME_SERIES, hub_data, with_hub_roles
 from covjax.analyses.hubs.periods import Period
 from covjax.analyses.score import sources
 from covjax.analyses.score.baseline import choose_baseline
@@ -93,7 +93,8 @@ def score(
     name = choose_baseline(baseline, entries.models)
     named = Columns(observed or "", time, unit)
     matcher = Matcher(table, named, question, period, cumulative, reference_date)
-    matched = matcher.match(entries.made.take(cut.places(entries.made.keys["location"])), cut)
+    made = entries.made.take(cut.places(entries.made.keys["location"], question))
+    matched = matcher.match(made, cut)
     if target is None:
         require_every_model(entries.made.keys, matched, table.name)
     if folder and question and truth is None and name not in entries.models:
@@ -106,7 +107,7 @@ def score(
         found = {"model-output": sources.digest(entries.made)} if folder else {}
         return found | ({table.name: table.sha256} if truth is None else {})
 
-    usage = next(one.truth.usage for one in matched if one.truth)
+    usage = with_hub_roles(next(one.truth.usage for one in matched if one.truth), question)
     return Scores(*result, entries.data, usage, entries.own, seed, hashes)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from covjax.analyses.hubs.files import round_in_name
 from covjax.analyses.hubs.hub import Question
 from covjax.analyses.hubs.observed import first_of, without
 from covjax.analyses.hubs.tasks import ENDS_ON, ISO_DATE, MADE_ON
@@ -87,6 +88,13 @@ def split_target(text: str) -> tuple[str, float, str]:
     return text, float("nan"), "week" if "wk" in text.split() else ""
 
 
+def _stem(file: Path) -> str:
+    """A file in a hub's layout, MODEL/ROUND-MODEL.csv, is named by its folder."""
+    if file.name.startswith(f"{round_in_name(file.name)}-{file.parent.name}."):
+        return file.parent.name
+    return re.sub(f"^{ISO_DATE}-", "", Path(file.name.removesuffix(".gz")).stem)
+
+
 def model_names(paths: Sequence[str | os.PathLike]) -> list[str]:
     """The files' names without a hub's date, and with their folders where names repeat.
 
@@ -94,7 +102,7 @@ def model_names(paths: Sequence[str | os.PathLike]) -> list[str]:
     ['a/forecast', 'b/forecast', 'team']
     """
     files = [Path(os.path.abspath(path)) for path in paths]
-    stems = [re.sub(f"^{ISO_DATE}-", "", Path(f.name.removesuffix(".gz")).stem) for f in files]
+    stems = list(map(_stem, files))
     names = []
     for i, (file, stem) in enumerate(zip(files, stems, strict=True)):
         kin = {other for other, own in zip(files, stems, strict=True) if own == stem}

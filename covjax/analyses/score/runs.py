@@ -107,8 +107,8 @@ def _scan(text: np.ndarray, names: list[str], file_starts: list[int]) -> Runs:
     id_column, value_column = names.index(ID), names.index(VALUE)
     breaks = text == _NEWLINE
     lines = np.count_nonzero(breaks)
-    ends = np.flatnonzero(np.logical_or(breaks, text == _COMMA, out=breaks))
-    ends = ends.reshape(lines, len(names))
+    marks = np.logical_or(breaks, text == _COMMA, out=breaks)
+    ends = np.flatnonzero(marks).reshape(lines, len(names))
     if len(text) >= 2**31 or np.any(text.take(ends[:, -1]) != _NEWLINE):
         raise ValueError("Not every line has a cell for each column.")
     line_starts = np.append(0, ends[:, -1] + 1).astype(np.int32)

@@ -47,9 +47,13 @@ class Cut(NamedTuple):
             wanted &= keys["horizon"].isin(self.horizons).to_numpy()
         return wanted
 
-    def places(self, locations: pd.Series) -> np.ndarray:
-        """Which forecasts are for a location that is wanted."""
-        known = locations.cat.categories
+    def places(self, locations: pd.Series, question: Question | None) -> np.ndarray:
+        """Which forecasts are for a location that is wanted. A hub may list further ones."""
+        listed = next(iter(question.units.values()), ()) if question else ()
+        known = [*locations.cat.categories]
+        known += [
+            name for name, at in zip(listed, positions([*known, ""], listed), strict=True) if at < 0
+        ]
         wanted = np.full(len(known), self.locations is None)
         for option, names in ("--locations", self.locations or ()), ("--exclude", self.exclude):
             found = positions([*known, ""], list(names))
@@ -123,7 +127,7 @@ def from_tables(tables: list[tuple[Table, str]], target: str | None) -> Entries:
 def from_hub(
     hub: Hub, question: Question, tables: list[tuple[Table, str]], cut: Cut, horizon_zero: int
 ) -> Entries:
-    parts = [for_hub(_part(table, model, question), question) for table, model in tables]
+    parts = [_part(table, model, question) for table, model in tables]
     own = sorted({m for part in parts for m in part.gathered.keys["model"].unique().to_pylist()})
     for model in set(own) & set(hub.model_files):
         raise InputError(
@@ -159,14 +163,16 @@ def from_hub(
 
 
 def _part(table: Table, model: str, question: Question | None = None) -> Part:
-    layout, made = layout_of(table, question), None
-    if question and not layout.made:
-        dates = {one.id: one.date for one in question.rounds}
-        if (made := dates.get(round_in_name(table.name) or "")) is None:
-            raise InputError(f"{table.name} must be named for a round, as in ROUND-TEAM-MODEL.csv.")
-    return read_part(
-        table, layout._replace(model=None) if model == GIVEN_BASELINE else layout, model, made
-    )
+    layout = layout_of(table, question)
+    layout = layout._replace(model=None) if model == GIVEN_BASELINE else layout
+    if not question:
+        return read_part(table, layout, model)
+    made = {one.id: one.date for one in question.rounds}.get(round_in_name(table.name) or "")
+    if made is None and not layout.made:
+        raise InputError(f"{table.name} must be named for a round, as in ROUND-TEAM-MODEL.csv.")
+    part = read_part(table, layout, model, made)
+    dates = part.gathered.keys["reference_date"].to_numpy()
+    return for_hub(part, question, in_round=bool(np.all(dates == made)))
 
 
 def digest(made: Submissions) -> str:

@@ -15,6 +15,7 @@ from covjax.analyses.score.scoring import ALL_SCORES, score_blocks
 from covjax.analyses.score.sources import Entries
 from covjax.analyses.score.truth import Truth
 from covjax.data.cells import quote
+from covjax.data.usage import listed
 from covjax.errors import InputError
 
 _BASELINE_SAMPLES = 100
@@ -84,7 +85,7 @@ def tally(
     left_out = _left_out(entries, every, observed, scored)
     scores, computed = _with_baseline(scores, computed, baseline, metric, task_ids)
     counts["not_ranked"] = int(np.sum(~scores["ranked"])) if scores["ranked"].any() else 0
-    notes += _other_levels(matched)
+    notes += _never_observed(every, observed) + _other_levels(matched)
     if counts["crossing"] and len(entries.models) > 1:
         notes.append(f"Quantiles cross in: {', '.join(every['model'][every['cross']].unique())}.")
     name = baseline if has_baseline else None
@@ -141,6 +142,19 @@ def _level_sets(blocks: list[Block]) -> dict[tuple[float, ...], int]:
         if block.levels is not None and block.has_intervals:
             counts[tuple(block.levels)] = counts.get(tuple(block.levels), 0) + len(block.rows)
     return counts
+
+
+def _never_observed(rows: pd.DataFrame, observed: np.ndarray) -> list[str]:
+    """Notes on targets and locations without any outcome, which may be spelt otherwise."""
+    notes = []
+    for column in ("target", "location") if not observed.all() else ():
+        if lost := sorted(
+            set(rows[column][~observed].unique()) - set(rows[column][observed].unique())
+        ):
+            notes.append(
+                f"The truth has nothing for the {column} {listed(list(map(quote, lost)))}."
+            )
+    return notes
 
 
 def _other_levels(matched: list[Matched]) -> list[str]:
