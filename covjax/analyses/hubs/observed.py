@@ -71,9 +71,10 @@ def hub_data(hub: Hub, question: Question, first: str, option: str) -> Table:
     if len(found) == 1:
         return found[0]
     names = ", ".join(table.name for table in found)
+    files = f"Each of {names}" if found else "No file"
     raise InputError(
-        f"{len(found)} files in {folder} say that they hold {quote(question.name)}"
-        f"{f' ({names})' * bool(found)}. Name the one that does with {option}."
+        f"{files} in {folder} says that it holds {quote(question.name)}. Name the file to use "
+        f"({option})."
     )
 
 
@@ -131,8 +132,9 @@ def positions(labels: Collection[str], wanted: Collection[str]) -> np.ndarray:
     """Where each of the `wanted` series stands among `labels`, or -1."""
     if len(labels) == len(wanted) == 1 and ONLY_LOCATION in (*labels, *wanted):
         return np.zeros(1, int)
-    places = {comparable(label): place for place, label in enumerate(labels)}
-    return np.array([places.get(comparable(label), -1) for label in wanted], int)
+    exact, taken = {label: place for place, label in enumerate(labels)}, set(wanted)
+    loose = {comparable(label): place for label, place in exact.items() if label not in taken}
+    return np.array([exact.get(one, loose.get(comparable(one), -1)) for one in wanted], int)
 
 
 def find_columns(

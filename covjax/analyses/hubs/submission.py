@@ -178,7 +178,7 @@ def submit(
                 raise
             skipped[one.id] = str(error)
     assert model_id
-    left = _not_forecast(files[-1].round, list(targets), samples)
+    left = _not_forecast(files[-1], samples)
     names = first.names or listed_names(folder, first.question)
     tables = [own.table for own in targets.values()]
     return Submission(folder.name, model_id, files, skipped, left, names, tables)
@@ -246,8 +246,13 @@ def _round_file(
     return RoundFile(round, f"model-output/{model_id}/{name}", content, rows, outlooks)
 
 
-def _not_forecast(round: Round, targets: list[str], samples: bool) -> list[str]:
-    found = []
+def _not_forecast(file: RoundFile, samples: bool) -> list[str]:
+    found, round, targets = [], file.round, file.outlooks
+    tasks = file.rows.drop(columns=["output_type_id", "value"]).drop_duplicates()
+    counts = tasks["output_type"].value_counts()
+    if 0 < counts.get("sample", 0) < counts.max():
+        lacking = counts.max() - counts["sample"]
+        found.append(f"samples for {lacking:,} tasks, since each must span the same series")
     for task in round.tasks:
         for target in task.targets:
             left = [kind for kind in task.outputs if kind not in kinds_to_write(task, samples)]

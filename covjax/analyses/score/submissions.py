@@ -140,8 +140,10 @@ def _heads(table: Table, layout: Layout, model: str, made: np.datetime64 | None)
 def join(parts: list[Part]) -> Submissions:
     """The parts as one table. A forecast whose quantiles and samples come apart has one row."""
     table = pa.concat_tables((part.gathered.keys for part in parts), promote_options="default")
-    columns = in_threads(lambda name: _column(table[name], name), table.column_names)
+    columns = in_threads(_column, table.columns)
     keys = pd.DataFrame(dict(zip(table.column_names, columns, strict=True)), copy=False)
+    for name in keys.columns.drop([*KEYS[:-1], *FACTS]):
+        keys[name] = _one_spelling(keys, name)
     forecast = number_rows((keys[name] for name in KEYS), len(keys))
     told_apart, task_ids = {name for part in parts for name in part.task_ids}, []
     for name in sorted(keys.columns.drop([*KEYS, *FACTS]), key=lambda name: name not in told_apart):
@@ -162,8 +164,7 @@ def join(parts: list[Part]) -> Submissions:
     return Submissions(keys, blocks, task_ids)
 
 
-def _column(cells: pa.ChunkedArray, name: str) -> pd.Categorical | np.ndarray:
-    """Codes that one file writes as 01 and another as 1 get the longer spelling."""
+def _column(cells: pa.ChunkedArray) -> pd.Categorical | np.ndarray:
     if cells.type == pa.date32():
         return cells.cast(pa.timestamp("s")).to_numpy()
     if not pa.types.is_dictionary(cells.type):
@@ -171,13 +172,26 @@ def _column(cells: pa.ChunkedArray, name: str) -> pd.Categorical | np.ndarray:
     if cells.null_count:  # a column that only some files have
         cells = cells.cast(pa.string()).fill_null("").dictionary_encode()
     encoded = cells.combine_chunks()
-    texts = encoded.dictionary.to_pylist()
-    if name != "model":
-        longest = {comparable(text): text for text in sorted(texts, key=len)}
-        texts = [longest[comparable(text)] for text in texts]
-    codes, distinct = pd.factorize(pd.array(texts, "str"), sort=True)
-    return pd.Categorical.from_codes(
-        codes.astype(np.min_scalar_type(-len(texts))).take(encoded.indices.to_numpy()),
-        distinct,
-        validate=False,
-    )
+    return _categories(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
+
+
+def _categories(codes: np.ndarray, texts: list[str]) -> pd.Categorical:
+    """`texts[codes]`, with the distinct texts as categories in order."""
+    ranks, distinct = pd.factorize(pd.array(texts, "str"), sort=True)
+    ranks = ranks.astype(np.min_scalar_type(-len(texts) - 1))
+    return pd.Categorical.from_codes(ranks.take(codes), distinct, validate=False)
+
+
+def _one_spelling(keys: pd.DataFrame, name: str) -> pd.Series | pd.Categorical:
+    """Codes that one file writes as 01 and another as 1 get the longer spelling.
+
+    They stay apart if a model has forecasts for both.
+    """
+    column, texts = keys[name], list(keys[name].cat.categories)
+    longest = {comparable(text): text for text in sorted(texts, key=len)}
+    if len(longest) == len(texts):
+        return column
+    merged = _categories(column.cat.codes.to_numpy(), [longest[comparable(t)] for t in texts])
+    rest = keys.drop(columns=[name, *FACTS])
+    before, after = (rest.assign(own=own).duplicated().sum() for own in (column, merged))
+    return merged if before == after else column
