@@ -55,3 +55,9 @@ def test_bands_beside_a_zero_are_categories(rng):
         as_table(pd.DataFrame({"dose": rng.choice(["0", "<10", ">=10"], 300)})).kind("dose")
         == "text"
     )
+
+
+def test_the_months_of_a_long_series_are_an_input(rng):
+    month = np.arange(300) % 12 + 1
+    table = pd.DataFrame({"m": month, "y": rng.normal(size=13)[month] + rng.normal(size=300) / 5})
+    assert find_roles(as_table(table), "y", {}, None).encoding.columns == ["m"]

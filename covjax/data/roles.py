@@ -7,15 +7,15 @@ doubt that matters, a fitting name confirms the reading, and otherwise the comma
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from covjax.data import identities
 from covjax.data.cells import quote, spell
 from covjax.data.conventions import as_names
+from covjax.data.doubts import ask_if_open, refuse_weeks_without_year
 from covjax.data.encoding import Encoding
+from covjax.data.identities import Scene, find_cluster, reasons_to_leave_out
 from covjax.data.patterns import Profile, categories, codes_for_missing, differs_between
 from covjax.data.sums import without_sums
 from covjax.data.table import Table
@@ -25,8 +25,6 @@ from covjax.threads import in_threads
 
 # How pandas, Arrow and R head the row labels that they write beside a table.
 _ROW_LABELS = re.compile(r"Unnamed: \d+|__index_level_\d+__|row\.?names|\.\.\.1")
-
-Clusters = Literal["any", "within groups"] | None
 
 
 @dataclass(frozen=True)
@@ -66,55 +64,68 @@ def find_roles(
     features: Sequence[str] | None,
     *,
     also: Sequence[str] = (),
-    clusters: Clusters = None,
+    clusters: bool = False,
+    unit_option: str = "--unit",
 ) -> Roles:
     """Give each column of some `observations` its role.
 
     Args:
-        named: by role, such as "unit" or "group", the columns that the user named.
+        named: by role, such as "unit", "time" or "group", the columns that the user named.
         features: the inputs; by default, every other column that holds measurements or categories.
         also: inputs to take in any case.
         clusters: whether to look for ids that repeat, or for labels that lie within the groups.
+        unit_option: the command's option for a column whose rows belong together.
     """
-    roles = {table.column(target): "target"}
-    for role, name in named.items():
-        for part in table.parts(name) if name else ():
-            if roles.setdefault(part, role) != role and "target" in (role, roles[part]):
-                raise InputError(f"{quote(part)} is the target, so it cannot be the {role} too.")
     chosen = list(dict.fromkeys(map(table.column, (*as_names(features), *also))))
-    for name in (name for name in chosen if roles.get(name) in ("target", "group", "candidate")):
-        raise InputError(
-            f"{quote(name)} cannot be a feature, because it is the {roles[name]}. "
-            "Take it out of --features."
-        )
-    targets = target_values(table, target)
-    profiles = {one.name: one for one in _profiles(table)}
-    free = [one for name, one in profiles.items() if name not in (*roles, *chosen)]
-    if (time := named.get("time")) and table.column(time) in profiles:
-        _refuse_weeks_without_year(profiles[table.column(time)], list(profiles.values()))
-    reasons = _unusable(free)
-    group, unit = named.get("group"), named.get("unit")
-    scene = identities.Scene(
-        table,
-        [one for name, one in profiles.items() if roles.get(name) != "target" and one.count > 1],
-        targets,
-        Profile.of(table, table.column(group)) if group else None,
-        table.levels(table.column(unit))[0] if unit else None,
-        chosen if features is not None else None,
+    roles = _named_roles(table, target, named, chosen)
+    group, unit, time = (named.get(role) for role in ("group", "unit", "time"))
+    profiles = _profiles(table)
+    if time and len(table.parts(time)) == 1:
+        refuse_weeks_without_year(Profile.of(table, table.column(time)), profiles)
+    scene = Scene(
+        table=table,
+        columns=[one for one in profiles if roles.get(one.name) != "target" and one.count > 1],
+        targets=target_values(table, target),
+        group=Profile.of(table, table.column(group)) if group else None,
+        units=table.levels(table.column(unit))[0] if unit else None,
+        features=None if features is None else chosen,
+        unit_option=unit_option,
     )
+
+    free = [one for one in profiles if one.name not in roles and one.name not in chosen]
+    reasons = _unusable(free)
     free = [one for one in free if one.name not in reasons]
-    ids, cluster = identities.find(scene, free, clusters)
-    reasons |= ids
+    units_wanted = clusters and not group
+    reasons |= reasons_to_leave_out(scene, free, units_wanted)
+    ask_if_open(scene, free, reasons, units_wanted)
+    if cluster := find_cluster(scene, free, reasons) if clusters else None:
+        roles[cluster] = "cluster"
     if features is None:
         reasons |= _too_costly([one for one in free if one.name not in reasons])
         chosen += [one.name for one in free if one.name not in reasons]
+
     table, missing = table.complete(chosen)
     targets = target_values(table, target)
-    roles = dict.fromkeys(chosen, "feature") | roles | ({cluster: "cluster"} if cluster else {})
-    roles = dict(sorted(roles.items(), key=lambda item: item[1] != "target"))
-    return Roles(
-        Usage(table, roles, reasons), _encoding(table, chosen, targets), targets, cluster, missing
-    )
+    usage = Usage(table, roles | dict.fromkeys(chosen, "feature"), reasons)
+    return Roles(usage, _encoding(table, chosen, targets), targets, cluster, missing)
+
+
+def _named_roles(
+    table: Table, target: str, named: Mapping[str, str | Sequence[str] | None], features: list[str]
+) -> dict[str, str]:
+    """Each named column's role. A time or a place may be a feature too, but an outcome may not."""
+    roles = {table.column(target): "target"}
+    for role, name in named.items():
+        for part in table.parts(name) if name else ():
+            if roles.setdefault(part, role) == "target":
+                raise InputError(f"{quote(part)} is the target, so it cannot be the {role} too.")
+    for name in features:
+        if roles.get(name) in ("target", "group", "candidate"):
+            raise InputError(
+                f"{quote(name)} cannot be a feature, because it is the {roles[name]}. "
+                "Take it out of --features."
+            )
+    return roles
 
 
 def target_values(table: Table, name: str) -> np.ndarray:
@@ -130,17 +141,6 @@ def time_numbers(table: Table, name: str) -> np.ndarray:
     if times.dtype.kind == "M":
         return (times - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     return times
-
-
-def _refuse_weeks_without_year(time: Profile, others: list[Profile]) -> None:
-    """Week numbers alone would put this January before last December."""
-    if time.whole and time.levels[0] == 1 and time.levels[-1] in (12, 52, 53):
-        for year in (one for one in others if one.years and np.ptp(one.levels) == one.count - 1):
-            both = quote(f"{year.name},{time.name}")
-            raise InputError(
-                f"{quote(time.name)} seems to start again in each {quote(year.name)}. Pass "
-                f"--time {both}, or if it does not, --ignore {quote(year.name)}."
-            )
 
 
 def measurements(table: Table, name: str) -> np.ndarray:

@@ -75,7 +75,7 @@ def prepare(table: Table, design: Design) -> Prepared:
         named | {"coordinate": as_names(coords)},
         features,
         also=derived,
-        clusters=None if block or coords else "within groups",
+        clusters=not block and coords is None,
     )
     if unit and time:
         roles.table.require_unique(unit, time)

@@ -52,7 +52,7 @@ def read_problem(
     needed = [time if cv == "forward" else None], [group if cv != "shuffled" else None]
     table, missing = observations(table, target, *needed)
     named = {"time": time, "unit": group}
-    roles = find_roles(table, target, named, features, clusters=None if settled else "any")
+    roles = find_roles(table, target, named, features, clusters=not settled, unit_option="--group")
     if not roles.encoding.features and time:
         roles = find_roles(table, target, named, [time])
     if not roles.encoding.features:

@@ -1,0 +1,127 @@
+"""The questions that the door asks where a column's role is open, and would change the answer."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from covjax.data.cells import matching, quote
+from covjax.data.identities import (
+    COUNTER,
+    FEWEST_UNITS,
+    IDS,
+    NESTED,
+    NUMBERED,
+    Scene,
+    named_as_code,
+)
+from covjax.data.patterns import Profile, balanced, differs_between, fixes, follows, never_repeats
+from covjax.data.table import Table
+from covjax.data.vocabulary import suggests
+from covjax.errors import InputError
+
+# A correlation with the target from which a numbering may well be a measurement.
+_STRONG = 0.6
+
+
+def ask_if_open(
+    scene: Scene, free: list[Profile], reasons: dict[str, str], units_wanted: bool
+) -> None:
+    """Raise an `InputError` that shows each way to go on, unless every reading can stand."""
+    for column in free:
+        reason = reasons.get(column.name)
+        if scene.features is None and reason:
+            _confirm_left_out(scene, column, reason)
+        elif scene.features is None:
+            _confirm_feature(scene, column, units_wanted)
+        if reason == NESTED and scene.units is None:
+            _refuse_repeated_units(scene, column)
+
+
+def refuse_weeks_without_year(time: Profile, others: list[Profile]) -> None:
+    """Week numbers alone would put this January before last December."""
+    if time.whole and time.levels[0] == 1 and time.levels[-1] in (12, 52, 53):
+        for year in (one for one in others if one.years and np.ptp(one.levels) == one.count - 1):
+            both = quote(f"{year.name},{time.name}")
+            raise InputError(
+                f"{quote(time.name)} seems to start again in each {quote(year.name)}. Pass "
+                f"--time {both}, or if it does not, --ignore {quote(year.name)}."
+            )
+
+
+def _question(scene: Scene, column: Profile, doubt: str) -> InputError:
+    name = quote(column.name)
+    ways = [f"--ignore {name} to leave it out", "--features to name the inputs yourself"]
+    if not never_repeats(column):
+        ways.insert(0, f"{scene.unit_option} {name} if its rows belong together")
+    return InputError(f"{scene.table.name}: column {name} {doubt}. Pass {'; or '.join(ways)}.")
+
+
+def _confirm_feature(scene: Scene, column: Profile, units_wanted: bool) -> None:
+    """Stop if a column that would be a feature is named like an id."""
+    could_be_id = column.whole or (column.kind == "text" and units_wanted)
+    if could_be_id and column.count >= FEWEST_UNITS and suggests(column.name, "id"):
+        raise _question(scene, column, "is named like an id, but its values could be an input")
+
+
+def _confirm_left_out(scene: Scene, column: Profile, reason: str) -> None:
+    """Stop if a column that would be left out may be an input that matters."""
+    if column.kind == "text":
+        _refuse_measurements(scene.table, column)
+    if reason != NESTED and _confounds(scene, column):
+        doubt = f"has {column.count:,} labels, which go with both the group and the target"
+        raise _question(scene, column, doubt)
+    if named_as_code(column):
+        return
+    if reason == NUMBERED and differs_between(column, scene.outcome):
+        raise _question(scene, column, "could hold ids or categories")
+    if column.numeric and reason in (COUNTER, IDS) and _would_be_missed(scene, column):
+        raise _question(scene, column, "looks like a numbering, yet the target goes with it")
+    if column.numeric and reason == NESTED and scene.group and not balanced(column):
+        # Sites 1 to 6 against 7 to 12 look just like a dose or an age that decides the group.
+        groups = pd.Series(scene.group.codes).groupby(column.codes).first().loc[0:]
+        if np.count_nonzero(np.diff(groups)) == 1:
+            doubt = "decides the group, like a dose or like clusters (for which there is --block)"
+            raise _question(scene, column, doubt)
+
+
+def _would_be_missed(scene: Scene, column: Profile) -> bool:
+    """Ids often drift a little with the target. That matters if it is much, or if it confounds."""
+    confounding = scene.group is not None and follows(column, scene.group.values)
+    if suggests(column.name, "axis"):
+        return follows(column, scene.outcome) or differs_between(column, scene.outcome)
+    return follows(column, scene.outcome, at_least=0 if confounding else _STRONG)
+
+
+def _confounds(scene: Scene, column: Profile) -> bool:
+    """Whether labels such as sites differ in their share of each group, and in their outcome."""
+    if scene.group is None or scene.units is not None or column.count > column.known.sum() / 3:
+        return False
+    return differs_between(column, scene.group.values) and differs_between(column, scene.outcome)
+
+
+def _refuse_measurements(table: Table, column: Profile) -> None:
+    """Measurements such as 72.5 kg must not vanish as free text."""
+    codes, levels = table.levels(column.name)
+    # Without a space or a decimal mark, as in 12a, it may be an id.
+    with_unit = r"[-+−]?\d+(?:[.,]\d+\pZ?|\pZ)[\pL°/²³]{1,8}"
+    measured = matching(pa.array(levels, pa.string()), with_unit)[codes]
+    if np.sum(table.readable(column.name) % 1 > 0) > column.known.sum() / 10:
+        table.numbers(column.name)  # no id has decimals, so this names the cell that is no number
+    if measured.sum() > column.known.sum() / 2:
+        problem = "is a number with a unit. Keep the number alone, or pass the column to --ignore"
+        raise table.error(column.name, np.argmax(measured), problem)
+
+
+def _refuse_repeated_units(scene: Scene, column: Profile) -> None:
+    """Repeated rows that are taken for units would make the interval far too narrow."""
+    graded = [one for one in scene.columns if one.numeric and one.count > 2 and one is not column]
+    inputs = [one for one in graded if scene.features is None or one.name in scene.features]
+    fixed = fixes(column, inputs)
+    individuals = suggests(column.name, "id") or (fixed and 2 * len(fixed) >= len(inputs))
+    if individuals and column.count >= FEWEST_UNITS:
+        name = quote(column.name)
+        raise InputError(
+            f"Rows of {scene.table.name} repeat for each {name}, so they are not independent. Add "
+            f"--unit {name}, with --time if they form a series; or --block {name}, if they are "
+            "different units of one region."
+        )
