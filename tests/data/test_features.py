@@ -83,7 +83,7 @@ def test_a_measurement_is_never_mistaken_for_an_id(name, values):
     assert choose(name, values, y=COUNT + NOISE) == ([name, "noise"], {})
 
 
-@pytest.mark.parametrize("name", ["subject", "x"])
+@pytest.mark.parametrize("name", ["subject", "g"])
 def test_repeated_numbers_are_ids_if_their_rows_belong_together(name):
     assert choose(name, COUNT // 3, y=NOISE[COUNT // 3] + NOISE / 9)[1] == {name: "it holds ids"}
 
