@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from covjax.statistics import intervals, placebos
 from covjax.statistics.diagnostics import EXTRAPOLATION_RULE, Overlap, measure_overlap, morans_i
 from covjax.statistics.intervals import Interval, Spread
-from covjax.statistics.regression import Regression, regress
+from covjax.statistics.regression import GlsRegression, regress
 from covjax.statistics.units import Units, prepare_units
 
 MIN_BLOCKS = 4
@@ -128,7 +128,7 @@ def estimate_effect(
 
 
 def _spreads(
-    regression: Regression, units: Units, rng: np.random.Generator
+    regression: GlsRegression, units: Units, rng: np.random.Generator
 ) -> tuple[dict[str, Spread], dict[str, np.ndarray]]:
     """The spread by every method that the table allows, and the placebo methods' statistics."""
     fit = regression.fit
@@ -149,7 +149,7 @@ def _spreads(
 
 
 def _null_statistics(
-    regression: Regression,
+    regression: GlsRegression,
     units: Units,
     statistics: dict[str, np.ndarray],
     method: str,
@@ -180,7 +180,7 @@ def _skipped(has_coordinates: bool, units: Units, found: dict[str, Interval]) ->
     return reasons
 
 
-def _residual_correlation(regression: Regression, units: Units) -> float | None:
+def _residual_correlation(regression: GlsRegression, units: Units) -> float | None:
     if units.positions is None or regression.scale <= regression.rounding:
         return None
     fit = regression.fit

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
 from covjax.statistics.placebos import Placebos
-from covjax.statistics.regression import GROUP, Regression
+from covjax.statistics.regression import GROUP, GlsRegression
 from covjax.statistics.reml import RemlFit
 
 LEVEL = 0.05
@@ -38,7 +38,7 @@ class Spread(NamedTuple):
     variance: float
     dof: float
 
-    def interval(self, regression: Regression) -> Interval:
+    def interval(self, regression: GlsRegression) -> Interval:
         """In the outcome's units."""
         estimate, dof = regression.estimate, max(self.dof, 1)
         error = max(regression.scale * np.sqrt(self.variance), regression.rounding)

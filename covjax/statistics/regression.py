@@ -19,7 +19,7 @@ ROUGH, FINE = 2e-3, 2e-5  # tolerances
 BATCH = 100  # columns tested at once; bounds memory on large tables
 
 
-class Regression(NamedTuple):
+class GlsRegression(NamedTuple):
     """The effect is `estimate`; `fit` works on OLS residuals, in multiples of `scale`."""
 
     estimate: float
@@ -29,7 +29,7 @@ class Regression(NamedTuple):
     rounding: float  # differences in the outcome below this mean nothing
 
 
-def regress(units: Units, linear: bool) -> Regression:
+def regress(units: Units, linear: bool) -> GlsRegression:
     """Estimate the effect by GLS, with the covariance that REML finds.
 
     The fit sees the outcome only through its OLS residuals. So adding a multiple of the group to
@@ -52,7 +52,7 @@ def regress(units: Units, linear: bool) -> Regression:
     estimate = coefficients[GROUP] + scale * fit.coefficient(GROUP)[0] @ fit.model.outcome
     levels = fit.variances[fit.model.sources == "noise"]
     noise = np.where(units.treated, levels[0], levels[-1])
-    return Regression(estimate, scale, fit, noise, rounding)
+    return GlsRegression(estimate, scale, fit, noise, rounding)
 
 
 def _choose_terms(outcome: np.ndarray, fixed: np.ndarray, units: Units, linear: bool) -> RemlFit:
