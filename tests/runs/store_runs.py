@@ -33,7 +33,7 @@ def fresh_models():
     weeks["count"] = rng.poisson(50, 30)
     yield (
         "new-forecast",
-        covjax.forecast(weeks, target="count", time="date", horizon=2).model,
+        covjax.forecast(weeks, target="count", time="date", horizon=2, model="mlp").model,
         weeks,
     )
 
