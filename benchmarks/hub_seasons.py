@@ -25,9 +25,9 @@ from covjax.metrics import interval_scores
 
 TARGET = "wk inc flu hosp"
 SEASONS = {"2023-24": ("2023-10-07", "2024-05-04"), "2024-25": ("2024-11-16", "2025-05-31")}
-# Chronos-2 takes many seconds an origin on these long series. Seven weeks do not divide a year,
+# Chronos-2 takes many seconds an origin on these long series. Eleven weeks do not divide a year,
 # so the origins fall on other weeks each season.
-GERMAN_START, GERMAN_EVERY = "2022-01-02", 7
+GERMAN_START, GERMAN_EVERY = "2022-01-02", 11
 SHORT_WEEKS, SHORT_SERIES = 12, 200
 
 
