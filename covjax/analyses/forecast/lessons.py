@@ -142,9 +142,9 @@ def _factors(
 def _share(own: np.ndarray, rival: np.ndarray, outcomes: np.ndarray, weights: np.ndarray) -> float:
     """The rival's weight, as the mean of a posterior whose log likelihood is minus the score."""
     both = ~np.isnan(rival[..., 0])
-    own, dissent = own[both], _dissent(rival[both] - own[both])
-    scores = [quantile_score(outcomes[both], own + share * dissent, LEVELS) for share in _SHARES]
-    energy = _SHARE_EVIDENCE * np.mean(scores, -1) @ weights[both]
+    own, outcomes, dissent = own[both], outcomes[both], _dissent(rival[both] - own[both])
+    scores = [quantile_score(outcomes, own + share * dissent, LEVELS).mean(-1) for share in _SHARES]
+    energy = _SHARE_EVIDENCE * np.array(scores) @ weights[both]
     energy += ((_SHARES - _USUAL_SHARE) / _SHARE_SD) ** 2 / 2
     best = np.average(_SHARES, weights=np.exp(energy.min() - energy))
     return float(min(_HANDICAP * best, _SHARES[-1]))

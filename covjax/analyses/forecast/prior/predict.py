@@ -20,9 +20,10 @@ from covjax.analyses.forecast.prior.inputs import (
 from covjax.analyses.forecast.prior.network import NETWORKS
 from covjax.analyses.forecast.windows import Cases
 from covjax.metrics import LEVELS, MEDIAN
+from covjax.threads import in_threads
 
 # Series go through a network this many at a time, so that it is compiled once.
-_SLAB = 256
+_SLAB = 512
 # A series that may be negative is shown as a rate that varies around this amount.
 _SIGNED_LEVEL = 100
 # The weight of the forecast that ignores the features, chosen on the European hub's first year.
@@ -105,15 +106,19 @@ def outlook(
 
 
 def _forecast(params: Any, history: History, window: Window, horizon: int) -> Outlook:
-    leads, parts = np.arange(1, horizon + 1), []
-    for start in range(0, len(window.own), _SLAB):
+    leads = np.arange(1, horizon + 1)
+
+    def forecast_slab(start: int) -> Outlook:
         slab = Window(*(field[start : start + _SLAB] for field in window))
         described, now = describe(slab, leads, CADENCES[history.period])
         rows = np.arange(_SLAB) % len(now)
         growth = _apply(history.period, params, Described(*(part[rows] for part in described)))
         growth = np.asarray(growth)[: len(now), :, int(history.cumulative)]
-        quantiles = now[:, None, None] + _widened(growth, leads)
-        parts.append(Outlook(quantiles, now, described.guesses))
+        return Outlook(now[:, None, None] + _widened(growth, leads), now, described.guesses)
+
+    first, *rest = range(0, len(window.own), _SLAB)
+    # The first slab goes alone, so that no two threads compile the network.
+    parts = [forecast_slab(first), *in_threads(forecast_slab, rest)]
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
