@@ -18,18 +18,18 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 _NUMBER_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
 
 
-class Distinct(NamedTuple):
+class CodedTexts(NamedTuple):
     """A column as its distinct texts, and each row's position among them. Missing is ""."""
 
     codes: np.ndarray
     texts: pa.Array
 
-    def respelt(self, texts: pa.Array) -> "Distinct":
+    def respelt(self, texts: pa.Array) -> "CodedTexts":
         """The column with other texts, of which some may now be equal."""
         merged = texts.dictionary_encode()
         if len(merged.dictionary) == len(texts):
-            return Distinct(self.codes, texts)
-        return Distinct(merged.indices.to_numpy()[self.codes], merged.dictionary)
+            return CodedTexts(self.codes, texts)
+        return CodedTexts(merged.indices.to_numpy()[self.codes], merged.dictionary)
 
 
 def _once(method: Method) -> Method:
@@ -60,24 +60,24 @@ class Column:
     def cells(self) -> pa.ChunkedArray:
         return self.load()
 
-    def without_codes(self) -> Distinct:
+    def without_codes(self) -> CodedTexts:
         """The column as written, with the user's codes for a missing value as empty texts."""
         codes, texts = self.written()
         if not self.given.missing:
-            return Distinct(codes, texts)
+            return CodedTexts(codes, texts)
         coded = among(texts, [code.lower() for code in self.given.missing])
-        return Distinct(codes, pc.if_else(coded, "", texts))
+        return CodedTexts(codes, pc.if_else(coded, "", texts))
 
     @_once
-    def written(self) -> Distinct:
+    def written(self) -> CodedTexts:
         # Each chunk has the whole dictionary, which `combine_chunks` would compare for each.
         chunks = self.cells().dictionary_encode().chunks
         texts = pa.concat_arrays([tidy(spell_all(chunks[-1].dictionary)), pa.array([""])])
         codes = [chunk.indices.fill_null(len(texts) - 1).to_numpy() for chunk in chunks]
-        return Distinct(np.concatenate(codes, dtype=np.intp), texts).respelt(texts)
+        return CodedTexts(np.concatenate(codes, dtype=np.intp), texts).respelt(texts)
 
     @_once
-    def keys(self) -> Distinct:
+    def keys(self) -> CodedTexts:
         """Among codes of digits, 01001, 1001 and 1001.0 are one key, in its longest spelling."""
         written = self.written()
         if not is_text(self.cells()) or not matching(written.texts, r"(\d+(\.0+)?)?").all():

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from covjax.data.cells import quote
-from covjax.data.layout import HEAD_ROWS, Grid, find_header, is_blank, trim
+from covjax.data.layout import HEAD_ROWS, Cells, find_header, is_blank, trim
 from covjax.data.limits import require_shape
 from covjax.errors import InputError
 
@@ -23,7 +23,7 @@ _FOREIGN_SCRIPT = re.compile("[¡-ÿ]{4}")  # no Western word has four such lett
 _HEAD_BYTES = 2**18
 
 
-def read_delimited(name: str, data: bytes, encoding: str | None) -> tuple[Grid, str | None]:
+def read_delimited(name: str, data: bytes, encoding: str | None) -> tuple[Cells, str | None]:
     """The table in a text file, and its separator if it has several columns."""
     data = _to_utf8(name, data, encoding)
     head = data[:_HEAD_BYTES].decode("utf-8-sig", "ignore")  # the cut may split a character
@@ -85,7 +85,7 @@ def _records(text: str, separator: str, strict: bool = False) -> Iterator[list[s
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=strict)
 
 
-def _parse(name: str, data: bytes, head: str, separator: str) -> Grid:
+def _parse(name: str, data: bytes, head: str, separator: str) -> Cells:
     if f'{separator} "' in head and f'{separator}"' not in head:
         # A quotation mark only counts at the very start of a cell.
         data = data.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
@@ -108,7 +108,7 @@ def _parse(name: str, data: bytes, head: str, separator: str) -> Grid:
     for cells in body.columns[len(header) :]:
         surplus |= {numbers[i]: cells[i].as_py() for i in np.flatnonzero(~is_blank(cells))}
     ragged = {number for number, row in others.items() if len(row) < len(header)} | set(surplus)
-    grid = trim(Grid(header, body.select(range(len(header))), numbers), first[:top], ragged)
+    grid = trim(Cells(header, body.select(range(len(header))), numbers), first[:top], ragged)
     # Notes may hold any number of separators. In a row of data, cells may have moved.
     for number in np.intersect1d(list(surplus), grid.row_numbers)[:1] if surplus else ():
         raise InputError(

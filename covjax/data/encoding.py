@@ -76,6 +76,8 @@ class Encoding:
     def encode(self, table: Table) -> np.ndarray:
         """A float64 matrix of shape (rows, names), with NaN for missing values."""
         require_memory(table.name, 2 * 8 * len(table) * len(self.names), ADVICE)
+        for feature in self.features:
+            table.column(feature.column)  # a column that is absent is named before any cell's fault
         if unknown := set(self.missing) - set(table.conventions.missing):
             table = table.written_with(missing=(*table.conventions.missing, *unknown))
         blocks = in_threads(lambda feature: _encode(table, feature), self.features)

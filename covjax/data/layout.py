@@ -23,7 +23,7 @@ _PERIOD = re.compile(r"\d{4}|\d+\D\d+\D\d")
 _PROSE = re.compile(r"[*#©_`(\[]|-{3}|\d\)|.*:|.*\w{4}\.$|(?:\S+\s+){4}")
 
 
-class Grid(NamedTuple):
+class Cells(NamedTuple):
     """A header and the rows below it.
 
     Attributes:
@@ -65,7 +65,7 @@ def find_header(rows: Sequence[Row]) -> int:
     return top + (top + 1 in above and _breadth(rows[top + 1]) > _breadth(rows[top]) > 0)
 
 
-def trim(grid: Grid, above: Sequence[Row], ragged: Collection[int] = ()) -> Grid:
+def trim(grid: Cells, above: Sequence[Row], ragged: Collection[int] = ()) -> Cells:
     """Remove empty rows and columns, a row of units, and the notes below the table, and say so.
 
     Args:
@@ -103,7 +103,7 @@ def trim(grid: Grid, above: Sequence[Row], ragged: Collection[int] = ()) -> Grid
             f"Rows with fewer cells than the header: {len(short):,}, from row {short[0]}. "
             "Their last cells count as missing."
         )
-    return Grid(header, body[start:end], numbers[start:end], tuple(notes), empty_rows)
+    return Cells(header, body[start:end], numbers[start:end], tuple(notes), empty_rows)
 
 
 def is_blank(cells: pa.ChunkedArray) -> np.ndarray:

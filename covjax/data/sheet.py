@@ -72,6 +72,10 @@ class Sheet:
             self._found[key] = self._join(name)
         return self._found[key]
 
+    def asked_for(self) -> list[str]:
+        """The columns that have been looked up so far."""
+        return list(dict.fromkeys(column.name for column in self._found.values()))
+
     def _join(self, name: object) -> Column:
         columns = [self._find(part) for part in self.parts(name) or [""]]
         return columns[0] if len(columns) == 1 else joined(columns)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from covjax.data import cells
 from covjax.data.cells import NO, NO_TEXT, NO_VALUE, YES, Parsed, among, matching, quote
-from covjax.data.column import Distinct
+from covjax.data.column import CodedTexts
 from covjax.data.conventions import Conventions
 from covjax.data.dates import parse_dates
 from covjax.data.footers import count_footer_rows
@@ -82,6 +82,12 @@ class Table:
         """All names but those that the user said to ignore."""
         ignored = [self._sheet.find(name) for name in self.conventions.ignore]
         return [column.name for column in self._sheet.columns if column not in ignored]
+
+    @property
+    def columns_read(self) -> list[str]:
+        """The columns that have been asked for so far, as by a model that predicts."""
+        ignored = [self.column(name) for name in self.conventions.ignore]
+        return [name for name in self._sheet.asked_for() if name not in ignored]
 
     @property
     def conventions(self) -> Conventions:
@@ -341,10 +347,10 @@ class Table:
         """`rows`, or a slice if they are all in their order, which saves a copy."""
         return slice(None) if self.rows is self._sheet.all_rows else self.rows
 
-    def _selected(self, column: Distinct) -> Distinct:
-        return Distinct(column.codes[self._selection], column.texts)
+    def _selected(self, column: CodedTexts) -> CodedTexts:
+        return CodedTexts(column.codes[self._selection], column.texts)
 
-    def _values(self, name: str) -> Distinct:
+    def _values(self, name: str) -> CodedTexts:
         return self._selected(self._sheet.find(name).without_codes())
 
     def _numbers(self, name: str) -> Parsed:

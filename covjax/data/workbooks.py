@@ -10,7 +10,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from covjax.data.cells import fold, from_objects, quote, spell
-from covjax.data.layout import HEAD_ROWS, Grid, find_header, trim
+from covjax.data.layout import HEAD_ROWS, Cells, find_header, trim
 from covjax.data.limits import require_shape
 from covjax.data.unpacking import ZIP
 from covjax.data.vocabulary import suggests
@@ -19,7 +19,7 @@ from covjax.errors import InputError
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 
 
-def read_workbook(name: str, data: bytes, sheet: str | None) -> Grid:
+def read_workbook(name: str, data: bytes, sheet: str | None) -> Cells:
     try:
         parts = _parts(name, data) if data.startswith(ZIP) else {}
         has_merges = b"opendocument" not in data[:100]  # calamine reads none from an .ods file
@@ -44,7 +44,7 @@ def read_workbook(name: str, data: bytes, sheet: str | None) -> Grid:
     cells = list(zip(*rows[top:], strict=True))[left:]
     columns = [from_objects([None if cell == "" else cell for cell in one[1:]]) for one in cells]
     row_numbers = np.arange(top + 2, len(rows) + 1)
-    return trim(Grid(head[top], pa.table(columns, names=head[top]), row_numbers), head[:top])
+    return trim(Cells(head[top], pa.table(columns, names=head[top]), row_numbers), head[:top])
 
 
 def _parts(name: str, data: bytes) -> dict[str, bytes]:

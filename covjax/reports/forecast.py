@@ -8,7 +8,7 @@ import pandas as pd
 from covjax.analyses.forecast import Forecasts
 from covjax.analyses.forecast.baselines import BASELINES
 from covjax.analyses.forecast.history import STALE_WEEKS
-from covjax.analyses.forecast.panel import ONLY_LOCATION
+from covjax.analyses.forecast.records import ONLY_LOCATION
 from covjax.data.usage import listed
 from covjax.reports.forecast_figures import backtest_fans, band, fans, largest
 from covjax.reports.report import Report, Section, number

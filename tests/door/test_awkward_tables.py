@@ -129,6 +129,8 @@ def test_predict_gives_every_row_with_its_number(cli):
     found = pd.read_csv("p/predictions.csv")
     assert found["row"].tolist() == [2, 3, 4, 5]
     np.testing.assert_allclose(found["prediction"], [10, np.nan, 30, 40], atol=1)
+    used = cli("predict", "m", TABLES / "dose.csv", "--json").json["used"]
+    assert (used["columns"], list(used["columns_left_out"])) == ({"dose": "input"}, ["y"])
 
 
 def test_predict_keeps_a_frames_index_and_features_take_any_sequence():

@@ -6,14 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from covjax.analyses.forecast.records import (  # noqa: F401
-    ONLY_LOCATION,
-    Columns,
-    Records,
-    is_wide,
-    read_records,
-    row_names,
-)
+from covjax.analyses.forecast.records import Records
 from covjax.data.cells import quote
 from covjax.data.usage import Usage
 from covjax.errors import InputError

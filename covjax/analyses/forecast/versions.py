@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from covjax.analyses.forecast.panel import Columns, is_wide
+from covjax.analyses.forecast.records import Columns, is_wide
 from covjax.data import Table
 
 AS_OF = "as_of"
