@@ -9,6 +9,7 @@ import jax
 from covjax.execution import disk_cache
 from covjax.execution.devices import Device, TracingSettings
 from covjax.execution.recent import Recent
+from covjax.xla.copies import Copies
 from covjax.xla.options import compile_for
 
 # A program takes about 16 MB and 250 of the 65,530 memory maps that Linux allows a process.
@@ -18,12 +19,13 @@ KEPT_PROGRAMS = 40
 class Program(NamedTuple):
     """A function compiled for arguments of one shape on one device."""
 
-    run: Callable[..., Any]
+    run: jax.stages.Compiled
     scratch_bytes: int
     """The memory that a call takes beyond its arguments."""
 
 
 _programs: Recent[Program] = Recent(KEPT_PROGRAMS)
+_copies: Recent[Copies] = Recent(3)  # each holds a program for every core
 _compilations = itertools.count(1)
 
 
@@ -35,17 +37,25 @@ def program(function: Callable[..., Any], device: Device, arguments: Any) -> Pro
     return _programs.get(key, lambda: _compile(function, device, arguments))
 
 
+def with_copies(function: Callable[..., Any], device: Device, arguments: Any) -> Copies:
+    """The same, for long work on a CPU: each thread runs a copy of its own."""
+    first, shapes = program(function, device, arguments).run, _shapes(arguments, device)
+    return _copies.get(first, lambda: Copies(first, lambda: _compile(function, device, shapes).run))
+
+
+def _shapes(arguments: Any, device: Device) -> Any:
+    place = jax.sharding.make_single_device_sharding(device)
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), arguments)
+
+
 def _compile(function: Callable[..., Any], device: Device, arguments: Any) -> Program:
     # JAX keeps what it compiles for as long as the function lives, so it gets a new one.
     def own(*arguments: Any) -> Any:
         return function(*arguments)
 
     own.__name__ = getattr(function, "__name__", "program")
-    place = jax.sharding.make_single_device_sharding(device)
-    shapes = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=place), arguments
-    )
-    compiled = compile_for(device.platform, jax.jit(own, keep_unused=True).lower(*shapes))
+    lowered = jax.jit(own, keep_unused=True).lower(*_shapes(arguments, device))
+    compiled = compile_for(device.platform, lowered)
     if next(_compilations) % KEPT_PROGRAMS == 0:
         disk_cache.tidy()
     memory = compiled.memory_analysis()

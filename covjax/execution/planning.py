@@ -13,6 +13,7 @@ import numpy as np
 from covjax.execution.costs import StepCost
 from covjax.execution.grouping import Group
 from covjax.execution.variants import DATA_FIELDS
+from covjax.xla.copies import copying_pays
 
 # In seconds of one core. A chunk is what a broken run can lose, and a brief stack needs no
 # progress report. A GPU gets through about 200 times as much work.
@@ -40,6 +41,7 @@ class Chunk(NamedTuple):
         mapped: for each leaf of a variant, whether it differs within a stack.
         seconds: roughly what one core needs.
         brief: a stack is trained in one call, without reports of its progress.
+        lengthy: the group keeps each core so busy that it gains from its own copy of the program.
     """
 
     members: np.ndarray
@@ -48,6 +50,7 @@ class Chunk(NamedTuple):
     mapped: tuple[bool, ...]
     seconds: float
     brief: bool
+    lengthy: bool
 
 
 def plan(group: Group, workers: int, platform: str, lanes: int | None) -> list[Chunk]:
@@ -69,18 +72,13 @@ def plan(group: Group, workers: int, platform: str, lanes: int | None) -> list[C
     seconds = work.seconds(starts, lanes, engine.cost)
     brief = bool(seconds.max() <= _BRIEF_SECONDS * (1 if on_cpu else GPU_SPEED))
     mapped = group.arrays.differing(DATA_FIELDS if sharing else ())
-    bounds = np.append(starts, count)
-    return [
-        Chunk(
-            order[bounds[a] : bounds[b]],
-            bounds[a + 1 : b + 1] - bounds[a],
-            lanes,
-            mapped,
-            seconds[a:b].sum(),
-            brief,
-        )
-        for a, b in _cuts(seconds, workers, on_cpu)
-    ]
+    lengthy = on_cpu and copying_pays(seconds.sum() / workers)
+    bounds, chunks = np.append(starts, count), []
+    for first, end in _cuts(seconds, workers, on_cpu):
+        members, ends = order[bounds[first] : bounds[end]], bounds[first + 1 : end + 1]
+        cost = seconds[first:end].sum()
+        chunks.append(Chunk(members, ends - bounds[first], lanes, mapped, cost, brief, lengthy))
+    return chunks
 
 
 def _cuts(seconds: np.ndarray, workers: int, on_cpu: bool) -> list[tuple[int, int]]:

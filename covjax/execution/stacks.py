@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from covjax.errors import InputError
+from covjax.execution.compiling import with_copies
 from covjax.execution.devices import local_slots
 from covjax.execution.planning import GPU_SPEED, Chunk
 from covjax.execution.runner import Arrays, Worker
@@ -81,6 +82,7 @@ class _Trainer:
                 strict=True,
             )
         )
+        self._variants = len(shared.arrays.codes[0])
         self._placed: dict[int, tuple[int, Any]] = {}
         self._programs: dict[tuple[str, int], Callable[..., Leaves]] = {}
 
@@ -116,14 +118,21 @@ class _Trainer:
 
     def _call(self, name: str, lanes: int, *arguments: Any) -> Leaves:
         if (name, lanes) not in self._programs:
-            function = self.engine.stacked(name, self.chunk.mapped if lanes > 1 else None)
-            program = self.worker.compile(function, *arguments)
-            if self.worker.device.platform == "cpu" and program.scratch_bytes > UNCHECKED_BYTES:
-                cores = min(len(local_slots()), len(self._columns[0][1]))
-                advice = "Use a smaller batch or model."
-                require_memory("Training this model", cores * program.scratch_bytes, advice)
-            self._programs[name, lanes] = program.run
+            self._programs[name, lanes] = self._compile(name, lanes, arguments)
         return self._programs[name, lanes](*arguments)
+
+    def _compile(self, name: str, lanes: int, arguments: Any) -> Callable[..., Leaves]:
+        function = self.engine.stacked(name, self.chunk.mapped if lanes > 1 else None)
+        program = self.worker.compile(function, *arguments)
+        if self.worker.device.platform != "cpu":
+            return program.run
+        if program.scratch_bytes > UNCHECKED_BYTES:
+            at_once = min(len(local_slots()), -(-self._variants // lanes))
+            advice = "Use a smaller batch or model."
+            require_memory("Training this model", at_once * program.scratch_bytes, advice)
+        if self.chunk.lengthy and name in ("advance", "whole"):
+            return with_copies(function, self.worker.device, arguments)
+        return program.run
 
     def _proceed(
         self, state: Leaves, variant: Leaves, lanes: int, report: Callable[[float], None]

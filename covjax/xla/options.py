@@ -12,8 +12,6 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     # Each core has a fit of its own, so handing parts of a step to other threads only costs time.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    "xla_cpu_multi_thread_eigen": False,
-    "xla_cpu_copy_insertion_use_region_analysis": True,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 

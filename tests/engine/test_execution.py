@@ -42,6 +42,7 @@ def assert_close(found, expected):
 def test_a_fit_in_strides_equals_one_at_once(lone, long_fits, monkeypatch):
     monkeypatch.setattr(stacks, "_FIRST_SECONDS", 0)
     monkeypatch.setattr(stacks, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(planning, "copying_pays", bool)
     shares = []
     runner = Runner(progress=lambda _, share: shares.append(share), lanes=1)
     assert_close(fit_many(RECIPE, X, Y, VARIANTS, runner=runner), lone)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from covjax import CNN, GRU, MLP
+from covjax.execution.compiling import with_copies
 from covjax.xla import functions, options
 from covjax.xla.layout import rows_last
 
@@ -60,3 +61,11 @@ def test_a_replayed_gradient_is_the_plain_one(module, rows):
 def test_an_option_that_xla_refuses_is_left_out(name, monkeypatch):
     monkeypatch.setitem(options.CPU_OPTIONS, name, "NO_SUCH_VALUE")
     assert options.compile_for("cpu", jax.jit(lambda: 7).lower())() == 7
+
+
+def test_a_busy_program_is_copied():
+    x = np.arange(3, dtype=np.float32)
+    copies = with_copies(lambda x: 2 * x, jax.devices()[0], (x,))
+    taken = copies._idle.get()  # as if another thread were running it
+    assert copies(x).tolist() == [0, 2, 4]
+    assert copies._idle.get().runtime_executable() is not taken.runtime_executable()
