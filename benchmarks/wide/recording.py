@@ -27,7 +27,7 @@ class Recorder(Runner):
             job = jobs[index]
             if job.function is train_chunk and (kind := _kind(job.shared)):
                 sizes = [int(job.shared.arrays.one(i).rows.size) for i in job.chunk.members]
-                batches = [-(-size // job.shared.recipe.batch_size) for size in sizes]
+                batches = [-(-size // job.shared.blueprint.recipe.batch_size) for size in sizes]
                 epochs = [leaf for leaf in leaves if leaf.dtype.kind == "i"][-1]  # a Fit's last
                 self.fits[kind] += zip(batches, epochs.tolist(), strict=True)
             yield index, leaves
@@ -43,7 +43,7 @@ class Recorder(Runner):
 
 
 def _kind(shared: Shared) -> Workload | None:
-    recipe, module = shared.recipe, shared.recipe.module
+    recipe, module = shared.blueprint.recipe, shared.blueprint.recipe.module
     if not isinstance(module, MLP | CNN | LSTM | GRU | Experts) or not recipe.batch_size:
         return None
     _, *middle, features = shared.arrays.one(0).inputs.shape

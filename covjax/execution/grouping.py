@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covjax.execution.distinct import Distinct, joint_codes
+from covjax.execution.distinct import zipped
 from covjax.execution.padding import Reach, reach, similar_sizes
 from covjax.execution.recent import Recent
-from covjax.execution.tracing import Engine, engine_for
+from covjax.execution.tracing import Blueprint, Engine, engine_for
 from covjax.execution.variants import ROW_FIELDS, VariantArrays, data_codes, row_counts, select
 from covjax.training import Recipe, Stages, Variant
 from covjax.training.fingerprints import fingerprint
@@ -21,12 +21,11 @@ from covjax.training.settings import (
     separate,
 )
 
-# A core compiles a small model in about a second, and shuffles a row in about 2 ns.
-_COMPILING_SECONDS, _SHUFFLING_SECONDS = 1.0, 2e-9
-# A shape is worth compiling, whatever the time, if it saves this share of a full batch's rows.
-_WORTHWHILE_SHARE = 0.6
-# The same if it saves this many rows in memory.
-_WORTHWHILE_ROWS = 10_000_000
+# Padding is copied and shuffled, though hardly trained on. A program of their own is worthwhile
+# for the shorter variants if it saves this many rows, or a second's shuffling at 2 ns a row.
+_WORTHWHILE_ROWS, _WORTHWHILE_SHUFFLES = 2_000_000, 500_000_000
+# Within a program, a further length of a full batch must save this share of all rows.
+_WORTHWHILE_SHARE = 0.3
 
 
 class Group(NamedTuple):
@@ -82,30 +81,31 @@ class Grouper(NamedTuple):
         """Group by the number of rows, as coarsely as leaves the results unchanged and pays."""
         sizes = row_counts(table.rows)
 
-        def group(members: np.ndarray) -> Group:
+        def group(members: np.ndarray, lengths: tuple[int, ...] = ()) -> Group:
             part = select(table, members)
             arrays = VariantArrays.of(part, self.recipe.hyper, names)
-            engine = engine_for(recipe, arrays.one(0), self.keep_params, self.platform)
+            blueprint = Blueprint(recipe, self.keep_params, lengths)
+            engine = engine_for(blueprint, arrays.one(0), self.platform)
             return Group(engine, arrays, positions[members], sizes[members], data_codes(part))
 
-        if recipe.batch_size is not None:
-            worth = min(_COMPILING_SECONDS / _SHUFFLING_SECONDS / recipe.epochs, _WORTHWHILE_ROWS)
-            return [group(members) for members in similar_sizes(sizes, worth)]
+        worth = min(_WORTHWHILE_ROWS, _WORTHWHILE_SHUFFLES / max(recipe.epochs, 1))
+        parts = list(similar_sizes(sizes, worth))
         columns = [getattr(table, name) for name in ROW_FIELDS]
-        exact = joint_codes([one.merged(lambda rows: rows and rows.size) for one in columns])
-        if not exact.any():
-            return [group(np.arange(len(sizes)))]
-        worth = min(_WORTHWHILE_SHARE * sizes.sum(), _WORTHWHILE_ROWS)
-        longest = group(next(similar_sizes(sizes, worth)))
-        shortest = VariantArrays.of(select(table, sizes.argsort()[:1]), self.recipe.hyper, names)
-        found = reach(longest.engine, shortest.one(0))
+        exact = zipped(*(column.merged(lambda rows: rows and rows.size) for column in columns))
+        if recipe.batch_size is not None or len(exact.values) == 1:
+            return [group(part) for part in parts]
+        longest = VariantArrays.of(select(table, sizes.argsort()[-1:]), self.recipe.hyper, names)
+        found = reach(recipe, longest.one(0))
         if found is Reach.ALL_ROWS:
-            return [
-                group(members) for _, members in Distinct(range(exact.max() + 1), exact).groups()
-            ]
-        row_seconds = recipe.epochs * longest.engine.cost.per_lane / sizes.max()
-        parts = similar_sizes(sizes, min(worth, _COMPILING_SECONDS / row_seconds))
-        return [group(part)._replace(may_overflow=found is Reach.EARLIER_ROWS) for part in parts]
+            return [group(members) for _, members in exact.groups()]
+        groups = [group(part, _lengths(sizes[part])) for part in parts]
+        return [one._replace(may_overflow=found is Reach.EARLIER_ROWS) for one in groups]
+
+
+def _lengths(sizes: np.ndarray) -> tuple[int, ...]:
+    """The lengths that a full batch is compiled for, or none if the longest serves all."""
+    lengths = [sizes[part].max() for part in similar_sizes(sizes, _WORTHWHILE_SHARE * sizes.sum())]
+    return tuple(sorted(map(int, lengths))) if len(lengths) > 1 else ()
 
 
 def _outline(hyper: Hyper, by_value: Any) -> Hashable:

@@ -99,7 +99,7 @@ class _Training:
         runner: Runner | None,
         cpu_lanes: int | None = None,
     ) -> None:
-        self._runner, self._keep_params, self._tasks = runner or Runner(), keep_params, len(tasks)
+        self._runner, self._tasks = runner or Runner(), len(tasks)
         self._workers, self._platform = self._runner.capacity()
         self._lanes = self._runner.lanes or (cpu_lanes if self._platform == "cpu" else None)
         self.groups: list[tuple[int, Group]] = []
@@ -127,9 +127,7 @@ class _Training:
         """For each chunk as it ends: its task, group, places in the group, and fits' leaves."""
         jobs, owners = [], []
         for task, group in self.groups:
-            shared = Shared(
-                group.engine.recipe, group.arrays, self._keep_params, group.may_overflow
-            )
+            shared = Shared(group.engine.blueprint, group.arrays, group.may_overflow)
             for chunk in plan(group, self._workers, self._platform, self._lanes):
                 jobs.append(Job(train_chunk, shared, chunk, chunk.seconds))
                 owners.append((task, group, chunk.members))

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from covjax.execution.recent import Recent
-from covjax.execution.tracing import Engine
 from covjax.training import Recipe, Variant, init
 from covjax.training.batches import Batches
+from covjax.training.fingerprints import fingerprint
 from covjax.training.hyper import at_epoch
 from covjax.training.network import has_separate_rows, run_once
 from covjax.training.objective import objective
@@ -35,13 +35,13 @@ class Reach(enum.Enum):
 _known: Recent[Reach] = Recent(32)
 
 
-def reach(engine: Engine, variant: Variant) -> Reach:
+def reach(recipe: Recipe, variant: Variant) -> Reach:
     """Found by trying the `variant`'s rows as they are, with filler, and in reverse."""
-    recipe = engine.recipe
     is_own_loss = getattr(recipe.loss, "__module__", None) == "covjax.losses"
     if has_separate_rows(recipe.module) and is_own_loss and recipe.penalty is None:
         return Reach.OWN_ROW
-    return _known.get(engine, lambda: _try_rows(recipe, variant))
+    shapes = tuple(leaf.shape for leaf in jax.tree.leaves(variant))
+    return _known.get((fingerprint(recipe), shapes), lambda: _try_rows(recipe, variant))
 
 
 def _try_rows(recipe: Recipe, variant: Variant) -> Reach:

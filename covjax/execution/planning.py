@@ -4,7 +4,6 @@ A stack's size affects rounding. So on a CPU it follows from the work alone, nev
 or the number of workers, and a resumed or distributed run gives the same bytes.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +11,9 @@ import numpy as np
 
 from covjax.execution.costs import StepCost
 from covjax.execution.grouping import Group
+from covjax.execution.recent import Recent
 from covjax.execution.variants import DATA_FIELDS
+from covjax.training.fingerprints import fingerprint
 from covjax.xla.copies import copying_pays
 
 # In seconds of one core. A chunk is what a broken run can lose, and a brief stack needs no
@@ -29,6 +30,8 @@ _WAITING = 0.15
 # With this many variants to a set of rows, each stack is given one set, which its lanes share.
 _SHARERS = 8
 _GPU_CHUNK_BYTES, _GPU_LANES = 2**32, 4096
+
+_chosen_lanes: Recent[int] = Recent(128)  # choosing takes as long as a small fit
 
 
 class Chunk(NamedTuple):
@@ -60,12 +63,17 @@ def plan(group: Group, workers: int, platform: str, lanes: int | None) -> list[C
     # Neighbours have about as many rows, so that no lane waits long for another.
     order = np.lexsort((group.data, -group.sizes))
     sets = group.data[order] if sharing else np.zeros(count, int)
-    steps = -(-group.sizes[order] // (engine.recipe.batch_size or group.sizes.max()))
-    work = _Work(steps * engine.recipe.epochs, np.flatnonzero(np.diff(sets, append=-1)) + 1)
+    sizes, lengths = group.sizes[order], np.array(engine.blueprint.lengths or [group.sizes.max()])
+    work = _Work(
+        steps=engine.recipe.epochs * -(-sizes // (engine.recipe.batch_size or sizes[0])),
+        shares=lengths[lengths.searchsorted(sizes)] / lengths[-1],
+        ends=np.flatnonzero(np.diff(sets, append=-1)) + 1,
+    )
     if lanes:
         lanes = work.even(lanes)
     elif on_cpu:
-        lanes = _cpu_lanes(work, engine.cost, engine.state.best is not None)
+        problem = work, engine.cost, engine.state.best is not None
+        lanes = _chosen_lanes.get(fingerprint(problem), lambda: _cpu_lanes(*problem))
     else:
         lanes = _gpu_lanes(group, work, workers)
     starts = work.starts(lanes)
@@ -93,9 +101,16 @@ def _cuts(seconds: np.ndarray, workers: int, on_cpu: bool) -> list[tuple[int, in
 
 
 class _Work(NamedTuple):
-    """Each variant's steps, in falling order, and the ends of the runs that no stack may cross."""
+    """The variants' work, in falling order.
+
+    Attributes:
+        steps: how many each takes.
+        shares: the length of each one's batch, as a share of the longest.
+        ends: of the runs of variants that no stack may cross.
+    """
 
     steps: np.ndarray
+    shares: np.ndarray
     ends: np.ndarray
 
     def starts(self, lanes: int) -> np.ndarray:
@@ -105,7 +120,8 @@ class _Work(NamedTuple):
         )
 
     def seconds(self, starts: np.ndarray, lanes: int, cost: StepCost) -> np.ndarray:
-        return _CALL_SECONDS + self.steps[starts] * (cost.fixed + lanes * cost.per_lane)
+        step = cost.fixed + lanes * cost.per_lane * self.shares[starts]
+        return _CALL_SECONDS + self.steps[starts] * step
 
     def even(self, most: int) -> int:
         """The fewest lanes that make no more stacks than `most` lanes would."""
@@ -114,13 +130,7 @@ class _Work(NamedTuple):
 
 
 def _cpu_lanes(work: _Work, cost: StepCost, can_stop: bool) -> int:
-    return _best_lanes(work.steps.tobytes(), work.ends.tobytes(), cost, can_stop)
-
-
-@functools.lru_cache(maxsize=16)
-def _best_lanes(steps: bytes, ends: bytes, cost: StepCost, can_stop: bool) -> int:
     """The smallest stacks with which two cores are done about as soon as with any."""
-    work = _Work(np.frombuffer(steps, int), np.frombuffer(ends, int))
     count, most = len(work.steps), max(_CACHED_VALUES // cost.values, 1)
     doubling = [2**power for power in range(most.bit_length())]
     candidates = {*doubling, *(-(-count // stacks) for stacks in (2, 4, 6, 8))}

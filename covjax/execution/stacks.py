@@ -12,10 +12,10 @@ from covjax.execution.compiling import with_copies
 from covjax.execution.devices import local_slots
 from covjax.execution.planning import GPU_SPEED, Chunk
 from covjax.execution.runner import Arrays, Worker
-from covjax.execution.tracing import Engine, Leaves, engine_for
+from covjax.execution.tracing import Blueprint, Engine, Leaves, engine_for
 from covjax.execution.variants import VariantArrays
 from covjax.memory import require_memory
-from covjax.training import Recipe, Status, Variant
+from covjax.training import Status
 from covjax.training.network import shaped_like
 from covjax.training.rows import Rows
 
@@ -34,13 +34,9 @@ _COPIED_BYTES = 2**16
 class Shared(NamedTuple):
     """What all chunks of a group have in common."""
 
-    recipe: Recipe
+    blueprint: Blueprint
     arrays: VariantArrays
-    keep_params: bool
     may_overflow: bool
-
-    def engine(self, example: Variant, worker: Worker) -> Engine:
-        return engine_for(self.recipe, example, self.keep_params, worker.device.platform)
 
 
 def train_chunk(worker: Worker, shared: Shared, chunk: Chunk) -> Arrays:
@@ -73,7 +69,7 @@ class _Trainer:
 
     def __init__(self, worker: Worker, shared: Shared, chunk: Chunk) -> None:
         self.worker, self.chunk = worker, chunk
-        self.engine = shared.engine(shared.arrays.one(0), worker)
+        self.engine = engine_for(shared.blueprint, shared.arrays.one(0), worker.device.platform)
         self._columns = list(
             zip(
                 jax.tree.leaves(shared.arrays.values),
@@ -189,6 +185,7 @@ def _retry_without_filler(
         variant = variant._replace(
             rows=exact(variant.rows), validation_rows=exact(variant.validation_rows)
         )
-        alone = worker.call(shared.engine(variant, worker).whole, jax.tree.leaves(variant))
-        for leaf, own in zip(leaves, alone, strict=True):
-            leaf[place] = own
+        own = engine_for(shared.blueprint._replace(lengths=()), variant, worker.device.platform)
+        alone = worker.call(own.whole, jax.tree.leaves(variant))
+        for leaf, value in zip(leaves, alone, strict=True):
+            leaf[place] = value

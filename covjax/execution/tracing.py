@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,10 +14,23 @@ from covjax.execution.recent import Recent
 from covjax.training import Fit, Recipe, State, Variant, advance, finish, init
 from covjax.training.batches import Batch
 from covjax.training.fingerprints import fingerprint
-from covjax.training.network import shaped_like
+from covjax.training.lanes import greatest
+from covjax.training.network import shaped_like, take
 from covjax.xla.layout import rows_last
 
 Leaves = list[Any]
+
+
+class Blueprint(NamedTuple):
+    """What an engine is made from, beside the shapes of a variant.
+
+    Attributes:
+        lengths: in rising order. A full batch is cut to the first that holds its stack's rows.
+    """
+
+    recipe: Recipe
+    keep_params: bool
+    lengths: tuple[int, ...] = ()
 
 
 class Engine:
@@ -25,28 +38,22 @@ class Engine:
 
     Attributes:
         state, fit: the shapes of one variant's state and result.
-        cost: of one step.
+        cost: of one step, on the longest batch.
     """
 
     cost: StepCost
 
-    def __init__(self, recipe: Recipe, example: Variant, keep_params: bool, platform: str) -> None:
-        self.recipe = recipe
+    def __init__(self, blueprint: Blueprint, example: Variant, platform: str) -> None:
+        recipe, keep_params, _ = blueprint
+        self.blueprint, self.recipe, self._platform = blueprint, recipe, platform
         self._stacks: dict[Any, Callable[..., Leaves]] = {}
-
-        def evaluate(gradient: Callable[[Batch], Any], batch: Batch) -> Any:
-            traced, shapes = jax.make_jaxpr(gradient, return_shape=True)(batch)
-            self.cost = StepCost.of(traced.jaxpr, self.state.network.params)
-            run = (
-                functools.partial(rows_last, traced) if platform == "cpu" else jaxpr_as_fun(traced)
-            )
-            return shaped_like(shapes, run(*jax.tree.leaves(batch)))
 
         def start(variant: Variant) -> State:
             return init(recipe, variant, None, None)
 
         def proceed(state: State, epochs: Any, variant: Variant) -> State:
             setup = recipe, variant, None, None
+            evaluate = functools.partial(self._on_enough_rows, variant.rows.size)
             return advance(state, epochs, *setup, stacked=True, evaluate=evaluate)
 
         def end(state: State, variant: Variant) -> Fit:
@@ -56,6 +63,24 @@ class Engine:
         self._init, self.state = _trace(start, example)
         self._advance, _ = _trace(proceed, self.state, np.int32(0), example)
         self._finish, self.fit = _trace(end, self.state, example)
+
+    def _on_enough_rows(self, size: Any, gradient: Callable[[Batch], Any], batch: Batch) -> Any:
+        """The gradient without most of the filler. Only it is compiled for each length."""
+
+        def on_first(length: int) -> Any:
+            return self._evaluate(gradient, take(batch, slice(length)))
+
+        if not (lengths := self.blueprint.lengths):
+            return self._evaluate(gradient, batch)
+        choice = (greatest(size) > np.array(lengths[:-1])).sum()
+        return jax.lax.switch(choice, [functools.partial(on_first, n) for n in lengths])
+
+    def _evaluate(self, gradient: Callable[[Batch], Any], batch: Batch) -> Any:
+        traced, shapes = jax.make_jaxpr(gradient, return_shape=True)(batch)
+        self.cost = StepCost.of(traced.jaxpr, self.state.network.params)
+        if self._platform == "cpu":
+            return shaped_like(shapes, rows_last(traced, *jax.tree.leaves(batch)))
+        return shaped_like(shapes, jaxpr_as_fun(traced)(*jax.tree.leaves(batch)))
 
     def init(self, variant: Leaves) -> Leaves:
         return self._init(*variant)
@@ -90,10 +115,10 @@ def _trace(function: Callable[..., Any], *arguments: Any) -> tuple[Callable[...,
 _engines: Recent[Engine] = Recent(128)
 
 
-def engine_for(recipe: Recipe, example: Variant, keep_params: bool, platform: str) -> Engine:
+def engine_for(blueprint: Blueprint, example: Variant, platform: str) -> Engine:
     """The engine for variants of the same shapes as `example`. It is traced on first use."""
     leaves, structure = jax.tree.flatten(example)
     types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-    key = fingerprint(recipe), structure, types, keep_params, platform, TracingSettings.current()
+    key = fingerprint(blueprint), structure, types, platform, TracingSettings.current()
     shapes = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*one) for one in types])
-    return _engines.get(key, lambda: Engine(recipe, shapes, keep_params, platform))
+    return _engines.get(key, lambda: Engine(blueprint, shapes, platform))

@@ -13,6 +13,9 @@ from covjax.training.network import PyTree
 from covjax.training.recipe import Variant
 from covjax.training.rows import Rows, permute
 
+# Padded rows are shuffled this many at a time, so that a short series does not pay for a long one.
+_SHUFFLED_AT_ONCE = 256
+
 
 class Batch(NamedTuple):
     inputs: PyTree
@@ -49,8 +52,7 @@ class Batches:
         """
         rows, order = self._rows, self._in_order
         if seed is not None and self._slots is not None:
-            shuffled = permute(self._slots.ravel(), rows.size, seed)
-            order = _pick(rows.numbers, shuffled).reshape(order.shape)
+            order = self._shuffled(self._slots, seed)
         elif self.single:
             return step(jnp.int32(0), self.first, carry)
 
@@ -74,6 +76,25 @@ class Batches:
         if self._fixed_length:
             return jax.lax.fori_loop(0, len(order), visit_or_skip, start)
         return jax.lax.fori_loop(0, greatest(needed), visit_in_step, start)
+
+    def _shuffled(self, slots: Array, seed: Array) -> Array:
+        """Row numbers as (batches, size). Batches of nothing but padding may stay unshuffled."""
+        rows = self._rows
+
+        def numbers_for(slots: Array) -> Array:
+            shuffled = permute(slots.ravel(), rows.size, seed)
+            return _pick(rows.numbers, shuffled).reshape(slots.shape)
+
+        batches = -(-_SHUFFLED_AT_ONCE // self._size)
+        if rows.used is None or self._fixed_length or len(slots) <= 2 * batches:
+            return numbers_for(slots)
+
+        def shuffle_part(part: Array, order: Array) -> Array:
+            own = jax.lax.dynamic_slice_in_dim(slots, part * batches, batches)
+            return jax.lax.dynamic_update_slice_in_dim(order, numbers_for(own), part * batches, 0)
+
+        parts = -(-greatest(rows.size) // (batches * self._size))
+        return jax.lax.fori_loop(0, parts, shuffle_part, self._in_order)
 
     def _count(self, index: Array | int) -> Array | int:
         """How many rows of a batch are no filler."""

@@ -37,11 +37,13 @@ def test_batch_order_ignores_padding():
             return seen.at[index].set(batch.inputs), 0.0
 
         batches = Batches(Variant(0, inputs=jnp.arange(30)), jax.device_put(rows), 5, False)
-        return batches.average(note, jnp.zeros((9, 5), int), jnp.uint32(5))[0]
+        return batches.average(note, jnp.zeros((130, 5), int), jnp.uint32(5))[0]
 
     rows = Rows.of(np.arange(7, 30), 30)
     assert set(np.unique(visits(rows))) == {0, *range(7, 30)}
     np.testing.assert_array_equal(visits(rows.padded(99)), visits(rows))
+    many = Rows(np.arange(590) % 30)
+    np.testing.assert_array_equal(visits(many.padded(600)), visits(many))
 
 
 @pytest.mark.parametrize("rows", [[], [0, 10], [-1], [0.5], [True] * 9, [False] * 10])
