@@ -14,6 +14,8 @@ from covjax.errors import InputError
 
 def residuals(predictions: ArrayLike, targets: ArrayLike) -> Array:
     """Predictions minus targets. Their shapes must be equal: (n, 1) - (n,) would be (n, n)."""
+    if targets is None:
+        raise InputError("there are no targets; give them to the call, or to every variant")
     if jnp.shape(predictions) != jnp.shape(targets):
         raise InputError(
             f"predictions have shape {jnp.shape(predictions)} but targets have shape "

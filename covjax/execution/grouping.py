@@ -14,12 +14,7 @@ from covjax.training import Recipe, Stages, Variant
 from covjax.training.fingerprints import fingerprint
 from covjax.training.fitting import untraceable_names
 from covjax.training.hyper import Hyper
-from covjax.training.settings import (
-    RECIPE_FIELDS,
-    fixed_names,
-    is_numeric,
-    separate,
-)
+from covjax.training.settings import RECIPE_FIELDS, fixed_names, is_numeric, separate
 
 # Padding is copied and shuffled, though hardly trained on. A program of their own is worthwhile
 # for the shorter variants if it saves this many rows, or a second's shuffling at 2 ns a row.
@@ -61,9 +56,11 @@ class Grouper(NamedTuple):
     ) -> Iterator[Group]:
         """Group by the hyper-parameters that cannot be traced, of which `fixed` are known."""
         by_value = fixed | RECIPE_FIELDS
-        for own, members in table.hyper.merged(lambda h: _outline(h or {}, by_value)).groups():
+        kinds = table.hyper.merged(lambda own: _outline(own or {}, by_value))
+        for own, members in kinds.groups():
             hyper, part = {**self.recipe.hyper, **(own or {})}, select(table, members)
             recipe, traced = separate(self.recipe, hyper, fixed_names(self.recipe, hyper) | fixed)
+            # Empty, unless tracing this recipe has failed before.
             untraceable = _untraceable.get((fingerprint(recipe), _outline(traced, set())), set)
             if not untraceable:
                 try:

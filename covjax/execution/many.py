@@ -55,7 +55,7 @@ def fit_many(
     (1, 'DIVERGED')
     """
     tasks = [(recipe, variants)]
-    return _Training(tasks, inputs, targets, keep_params, runner, cpu_lanes).results(label)[0]
+    return _Campaign(tasks, inputs, targets, keep_params, runner, cpu_lanes).results(label)[0]
 
 
 def fit_recipes(
@@ -68,7 +68,7 @@ def fit_recipes(
     label: str = "Training",
 ) -> list[Fit]:
     """`fit_many` for each recipe and its variants, with the recipes compiled side by side."""
-    return _Training(tasks, inputs, targets, keep_params, runner).results(label)
+    return _Campaign(tasks, inputs, targets, keep_params, runner).results(label)
 
 
 def fit_in_parts(
@@ -82,12 +82,12 @@ def fit_in_parts(
     label: str = "Training",
 ) -> Iterator[tuple[np.ndarray, Fit]]:
     """`fit_many` for results too large to keep: some variants' positions and fits at a time."""
-    training = _Training([(recipe, variants)], inputs, targets, keep_params, runner)
-    for _, group, members, leaves in training.run(label):
+    campaign = _Campaign([(recipe, variants)], inputs, targets, keep_params, runner)
+    for _, group, members, leaves in campaign.run(label):
         yield group.positions[members], shaped_like(group.engine.fit, leaves)
 
 
-class _Training:
+class _Campaign:
     """The groups of several tasks' variants, each with its task's number."""
 
     def __init__(

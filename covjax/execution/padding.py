@@ -47,7 +47,10 @@ def reach(recipe: Recipe, variant: Variant) -> Reach:
 def _try_rows(recipe: Recipe, variant: Variant) -> Reach:
     rows = Rows(variant.rows.numbers[: variant.rows.size])
     layouts = rows, rows.padded(2 * rows.size + 1), Rows(rows.numbers[::-1])
-    found = jax.device_get(run_once(functools.partial(_outcomes, recipe), variant, layouts))
+    try:
+        found = jax.device_get(run_once(functools.partial(_outcomes, recipe), variant, layouts))
+    except Exception:  # it takes no longer batch; any other error is raised again in training
+        return Reach.ALL_ROWS
     (trained, predicted), padded, (_, backwards) = found
     if not _agree((trained, predicted), padded):
         return Reach.ALL_ROWS

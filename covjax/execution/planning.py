@@ -4,6 +4,7 @@ A stack's size affects rounding. So on a CPU it follows from the work alone, nev
 or the number of workers, and a resumed or distributed run gives the same bytes.
 """
 
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,8 @@ from covjax.execution.variants import DATA_FIELDS
 from covjax.training.fingerprints import fingerprint
 from covjax.xla.copies import copying_pays
 
+# The figures for a CPU come from the seen cases of `benchmarks.small`. A GPU's are estimates.
+#
 # In seconds of one core. A chunk is what a broken run can lose, and a brief stack needs no
 # progress report. A GPU gets through about 200 times as much work.
 _CHUNK_SECONDS, _BRIEF_SECONDS, GPU_SPEED = 1.5, 0.5, 200
@@ -94,9 +97,8 @@ def _cuts(seconds: np.ndarray, workers: int, on_cpu: bool) -> list[tuple[int, in
     total = seconds.sum()
     budget = min(max(total / (16 * workers), _LEAST_CHUNK_SECONDS), _CHUNK_SECONDS, total / workers)
     middles = np.cumsum(seconds) - seconds / 2
-    firsts = (
-        np.flatnonzero(np.diff(middles // budget, prepend=-1)) if on_cpu else range(len(seconds))
-    )
+    chunk_of = middles // budget if on_cpu else np.arange(len(seconds))
+    firsts = np.flatnonzero(np.diff(chunk_of, prepend=-1)).tolist()
     return list(zip(firsts, [*firsts[1:], len(seconds)], strict=True))
 
 
@@ -114,10 +116,9 @@ class _Work(NamedTuple):
     ends: np.ndarray
 
     def starts(self, lanes: int) -> np.ndarray:
-        firsts = [0, *self.ends[:-1]]
-        return np.concatenate(
-            [np.arange(*run, lanes) for run in zip(firsts, self.ends, strict=True)]
-        )
+        """Where each stack starts."""
+        runs = itertools.pairwise([0, *self.ends])
+        return np.concatenate([np.arange(first, end, lanes) for first, end in runs])
 
     def seconds(self, starts: np.ndarray, lanes: int, cost: StepCost) -> np.ndarray:
         step = cost.fixed + lanes * cost.per_lane * self.shares[starts]
@@ -137,13 +138,12 @@ def _cpu_lanes(work: _Work, cost: StepCost, can_stop: bool) -> int:
 
     def duration(lanes: int) -> float:
         seconds = work.seconds(work.starts(lanes), lanes, cost)
-        odd_one = seconds[-1] * (len(seconds) % 2)
+        odd_one = seconds[-1] * (len(seconds) % 2)  # beside which the other core is idle
         waiting = 1 + can_stop * _WAITING * np.log2(lanes)
         return waiting * max(seconds[0], (seconds.sum() + odd_one) / 2)
 
-    durations = {
-        lanes: duration(lanes) for lanes in {work.even(n) for n in candidates if n <= most}
-    }
+    sizes = {work.even(lanes) for lanes in candidates if lanes <= most}
+    durations = {lanes: duration(lanes) for lanes in sizes}
     limit = _TOLERANCE * min(durations.values())
     return min(lanes for lanes, seconds in durations.items() if seconds <= limit)
 

@@ -41,7 +41,7 @@ class Shared(NamedTuple):
 
 def train_chunk(worker: Worker, shared: Shared, chunk: Chunk) -> Arrays:
     """The leaves of the chunk's fits. A stack that exhausts the device's memory is halved."""
-    trainer, lanes, done = _Trainer(worker, shared, chunk), chunk.lanes, 0
+    trainer, lanes, done = _StackTrainer(worker, shared, chunk), chunk.lanes, 0
     parts: list[Arrays] = []
     for end in chunk.ends.tolist():
         while done < end:
@@ -64,20 +64,14 @@ def train_chunk(worker: Worker, shared: Shared, chunk: Chunk) -> Arrays:
     return leaves
 
 
-class _Trainer:
+class _StackTrainer:
     """Trains the stacks of one chunk."""
 
     def __init__(self, worker: Worker, shared: Shared, chunk: Chunk) -> None:
         self.worker, self.chunk = worker, chunk
         self.engine = engine_for(shared.blueprint, shared.arrays.one(0), worker.device.platform)
-        self._columns = list(
-            zip(
-                jax.tree.leaves(shared.arrays.values),
-                shared.arrays.codes,
-                chunk.mapped,
-                strict=True,
-            )
-        )
+        leaves = jax.tree.leaves(shared.arrays.values)
+        self._columns = list(zip(leaves, shared.arrays.codes, chunk.mapped, strict=True))
         self._variants = len(shared.arrays.codes[0])
         self._placed: dict[int, tuple[int, Any]] = {}
         self._programs: dict[tuple[str, int], Callable[..., Leaves]] = {}

@@ -29,6 +29,7 @@ def by_field(variants: Sequence[Variant], inputs: PyTree, targets: PyTree) -> Va
         raise InputError("there are no variants to fit")
     if not all(issubclass(kind, Variant) for kind in set(map(type, variants))):
         raise InputError("the variants must be a list of Variant, such as [Variant(key=0)]")
+    inputs, targets = narrowed((inputs, targets))
     keys, *others = ([variant[i] for variant in variants] for i in range(len(Variant._fields)))
     table = Variant(Distinct(host_key_data(keys), np.arange(len(keys))), *map(Distinct.of, others))
     table = table._replace(

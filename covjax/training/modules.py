@@ -208,7 +208,7 @@ class FunctionPair(NamedTuple):
             example = jax.tree.map(lambda leaf: leaf[:1], inputs)
             whole = self._drawn(jax.random.key(0), example, hyper)
             params = jax.tree.map(_filled, params, whole, is_leaf=_is_none)
-        offered = {**hyper, **_mode(train), "key": key}
+        offered = {**hyper, **_mode(train), "key": key, "rng": key}
         return Applied(self.run(params, inputs, **arguments_for(self.run, offered)), state, {})
 
     def _drawn(self, key: Array, example: PyTree, hyper: Hyper) -> PyTree:

@@ -1,4 +1,4 @@
-"""Every work-around for XLA's CPU compiler, each with what it gains. None changes a result.
+"""Every work-around for XLA's CPU compiler, each with what it gains. They only change rounding.
 
 `python -m benchmarks.tricks` measures them by taking each out. Run it after upgrading JAX.
 """

@@ -54,14 +54,14 @@ def test_a_stack_drops_finished_variants_whatever_the_clock_says(
     lone, long_fits, one_gpu, monkeypatch
 ):
     assert np.flatnonzero(lone.epochs > 4).tolist() == [2, 5]
-    seen, proceed = [], stacks._Trainer._proceed
+    seen, proceed = [], stacks._StackTrainer._proceed
 
     def watched(trainer, state, variant, lanes, report):
         epoch = jax.tree.structure(trainer.engine.state).unflatten(state).epoch
         seen.append((lanes, int(np.max(epoch))))
         return proceed(trainer, state, variant, lanes, report)
 
-    monkeypatch.setattr(stacks._Trainer, "_proceed", watched)
+    monkeypatch.setattr(stacks._StackTrainer, "_proceed", watched)
     monkeypatch.setattr(stacks, "_SHRINKING_SECONDS", 0)
     for seconds in 0, 1e3:
         monkeypatch.setattr(stacks, "_REPORT_SECONDS", seconds)

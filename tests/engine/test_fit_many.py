@@ -181,3 +181,10 @@ def test_integers_beyond_32_bits_do_not_wrap():
     np.testing.assert_allclose(
         fit_many(recipe, counts, line, [Variant(0)])[0].predict(counts), line, atol=1e-3
     )
+
+
+def test_a_model_too_large_for_the_memory_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("covjax.memory.free_memory", lambda: 2**25)
+    recipe = Recipe(MLP([100_000]), losses.squared, optax.sgd(0.1), 1, None)
+    with pytest.raises(InputError, match="smaller batch or model"):
+        fit_many(recipe, X, Y, [Variant(0)])

@@ -13,12 +13,12 @@ recipe = Recipe(MLP([4]), losses.squared, optax.sgd(0.1), 5)
 setup = recipe, x, x.sum(1), [Variant(i, rows=np.arange(20 + i)) for i in range(7)]
 expected = fit_many(*setup)
 
-used, call = [], stacks._Trainer._call
+used, call = [], stacks._StackTrainer._call
 def watched(trainer, *arguments):
     leaves = call(trainer, *arguments)
     used.append((*leaves[0].devices(), leaves[0].shape[:1]))
     return leaves
-stacks._Trainer._call, runner.local_slots = watched, lambda _: jax.local_devices()
+stacks._StackTrainer._call, runner.local_slots = watched, lambda _: jax.local_devices()
 Runner.capacity = lambda _: (2, "gpu")
 found = fit_many(*setup)
 assert set(used) == {(device, (4,)) for device in jax.local_devices()}, used

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from sklearn.neural_network import MLPRegressor
@@ -81,3 +82,12 @@ def test_vmap_long_fits_and_a_resumed_run_give_the_same_errors(tmp_path, monkeyp
         np.testing.assert_allclose(errors(), first, rtol=1e-4)
     monkeypatch.delattr(Worker, "compile")
     np.testing.assert_array_equal(errors(store=Store(tmp_path)), first)
+
+
+def test_networks_are_searched_in_64_bit_mode():
+    shared = {"hidden_layer_sizes": (3,), "activation": "tanh", "max_iter": 3}
+    with jax.enable_x64():
+        assert_agree_with_scikit_learn([shared], 1e-5)
+        assert_agree_with_scikit_learn(
+            [shared | {"solver": "lbfgs", "max_iter": 200, "alpha": 1.0}], 0.02
+        )
