@@ -118,7 +118,7 @@ class _StackTrainer:
             return program.run
         if program.scratch_bytes > UNCHECKED_BYTES:
             at_once = min(len(local_slots()), -(-self._variants // lanes))
-            advice = "Use a smaller batch or model."
+            advice = "Use smaller batches or smaller layers."
             require_memory("Training this model", at_once * program.scratch_bytes, advice)
         if self.chunk.lengthy and name in ("advance", "whole"):
             return with_copies(function, self.worker.device, arguments)

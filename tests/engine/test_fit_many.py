@@ -186,5 +186,5 @@ def test_integers_beyond_32_bits_do_not_wrap():
 def test_a_model_too_large_for_the_memory_limit_is_refused(monkeypatch):
     monkeypatch.setattr("covjax.memory.free_memory", lambda: 2**25)
     recipe = Recipe(MLP([100_000]), losses.squared, optax.sgd(0.1), 1, None)
-    with pytest.raises(InputError, match="smaller batch or model"):
+    with pytest.raises(InputError, match="smaller layers"):
         fit_many(recipe, X, Y, [Variant(0)])
