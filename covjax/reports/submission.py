@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from covjax.analyses.hubs.series import Outlook
+from covjax.analyses.hubs.series import RoundOutlook
 from covjax.analyses.hubs.submission import RoundFile, Submission
 from covjax.data.usage import listed
 from covjax.reports.forecast import every_location, reading_notes, versions_used
@@ -71,7 +71,7 @@ def _findings(result: Submission, last: RoundFile, hub: Path) -> list[str]:
     return findings
 
 
-def _gaps(target: str, outlook: Outlook, names: dict[str, str]) -> list[str]:
+def _gaps(target: str, outlook: RoundOutlook, names: dict[str, str]) -> list[str]:
     notes = []
     if outlook.without_data:
         places = [f"{key} ({names[key]})" if key in names else key for key in outlook.without_data]

@@ -106,6 +106,7 @@ SAVED_AS = {
     "backwards": lambda frame, path: _reversed(frame).to_csv(path, index=False),
     "shuffled": lambda frame, path: frame.sample(frac=1, random_state=0).to_csv(path, index=False),
     "with commas": lambda frame, path: frame.assign(note="a, b").to_csv(path, index=False),
+    "with spaces": lambda f, path: path.write_text(f.to_csv(index=False).replace(",US,", ", US,")),
     "unfinished": lambda frame, path: path.write_text(frame.to_csv(index=False).strip()),
     "by Excel": lambda frame, path: frame.assign(location=frame["location"].str.lstrip("0")).to_csv(
         path, index=False, sep=";", decimal=","
@@ -131,6 +132,7 @@ BROKEN = {
     "row 46: '' is missing": lambda text: text[: text.rindex(",")],
     "row 46: 'high'": lambda text: text[: text.rindex(",")] + ",high\n",
     "'US' lacks the quantile 0.975": lambda text: text[: text.strip().rindex("\n") + 1],
+    "not among the hub's targets": lambda text: text.replace("wk inc hosp", "hosp"),
     "given twice": lambda text: text + text.splitlines()[-1] + "\n",
     "'97.5' is not a quantile level": lambda text: text.replace("0.975", "97.5"),
     "not the round that the file is named for": lambda text: text.replace("\n2024-08", "\n2024-09"),

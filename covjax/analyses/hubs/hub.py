@@ -113,6 +113,11 @@ class Hub:
                 found[target.name] = found.get(target.name, False) or able
         return found
 
+    def allowed(self, task_id: str) -> set[str]:
+        """Every value that any round allows in a task id."""
+        own = {task.ids.get(task_id, Choices()) for round in self.rounds for task in round.tasks}
+        return {value for choices in own for value in choices.allowed or ("", "NA")}
+
     def question(self, target: str | None) -> Question:
         """How the hub asks for a target; by default, for the only one that covjax can handle."""
         name = self._target_name(target)

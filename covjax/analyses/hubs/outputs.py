@@ -10,7 +10,7 @@ import pyarrow as pa
 from covjax.analyses.hubs.checking import NO_VALUE, OUTPUT_COLUMNS
 from covjax.analyses.hubs.distributions import at_levels, evenly, trajectories
 from covjax.analyses.hubs.hub import FORMATS, KINDS, Hub
-from covjax.analyses.hubs.series import Answers
+from covjax.analyses.hubs.series import TaskForecasts
 from covjax.analyses.hubs.tasks import Choices, ModelTask, OutputType, Round
 from covjax.errors import InputError
 
@@ -32,7 +32,10 @@ def kinds_to_write(task: ModelTask, samples: bool) -> list[str]:
 
 
 def round_rows(
-    round: Round, answers: list[tuple[Answers, bool]], samples: bool, random: np.random.Generator
+    round: Round,
+    answers: list[tuple[TaskForecasts, bool]],
+    samples: bool,
+    random: np.random.Generator,
 ) -> pd.DataFrame:
     """The rows of a round's file, as text but for `value`.
 
@@ -83,11 +86,11 @@ def _compound(ids: pd.DataFrame, rules: OutputType) -> np.ndarray:
     return ids.groupby(names, sort=False).ngroup().to_numpy() if names else np.zeros(len(ids), int)
 
 
-def _whole_samples(answers: Answers, rules: OutputType) -> Answers:
+def _whole_samples(answers: TaskForecasts, rules: OutputType) -> TaskForecasts:
     """Every sample must span the same tasks, so a group that lacks one of its series gets none."""
     group = _compound(answers.ids, rules)
     whole = np.bincount(group)[group] == np.bincount(group).max()
-    return Answers(answers.task, *(field[whole] for field in answers[1:]))
+    return TaskForecasts(answers.task, *(field[whole] for field in answers[1:]))
 
 
 def _sample_ids(ids: pd.DataFrame, rules: OutputType, used: int) -> np.ndarray:

@@ -34,7 +34,7 @@ _MOST_OVERDUE = {"day": 28, "week": 4, "month": 2}
 _USUAL_STEPS = {"day": 14, "week": 4, "month": 4}
 
 
-class Answers(NamedTuple):
+class TaskForecasts(NamedTuple):
     """One model task's forecasts: its task ids as text, and (rows, `LEVELS`) of quantiles.
 
     `series` numbers each row's series, and `steps` counts periods from the last data.
@@ -47,7 +47,7 @@ class Answers(NamedTuple):
     steps: np.ndarray
 
 
-class Outlook(NamedTuple):
+class RoundOutlook(NamedTuple):
     """One round's forecasts of one target.
 
     Attributes:
@@ -59,7 +59,7 @@ class Outlook(NamedTuple):
     """
 
     forecasts: Forecasts
-    answers: list[Answers]
+    answers: list[TaskForecasts]
     usage: Usage | None
     as_of: np.datetime64 | None
     locations: list[str]
@@ -115,7 +115,7 @@ class TargetSeries:
             )
         return ends.max()
 
-    def forecast(self, round: Round, run: functools.partial[Forecasts]) -> Outlook:
+    def forecast(self, round: Round, run: functools.partial[Forecasts]) -> RoundOutlook:
         """`run` is `covjax.forecast` with the user's settings."""
         question, last, rows = self.question, self.last_date(round), self._visible(round)
         asked = [(task, self._dates(round, task)) for task in question.tasks(round)]
@@ -148,7 +148,7 @@ class TargetSeries:
             locations |= set(labels)
             lacking |= set(absent)
         as_of = None if self.published is None else self.published[rows].max()
-        return Outlook(
+        return RoundOutlook(
             made,
             answers,
             with_hub_roles(made.panel.usage, question),
@@ -202,7 +202,7 @@ class TargetSeries:
         dates: pd.DataFrame,
         known: pd.DataFrame,
         last: np.datetime64,
-    ) -> tuple[Answers, list[str], list[str]]:
+    ) -> tuple[TaskForecasts, list[str], list[str]]:
         """A task's rows, the labels of the series in them, and the hub's series that are not."""
         question = self.question
         units = [name for name in question.units if task.ids.get(name, Choices()).allowed]
@@ -219,7 +219,9 @@ class TargetSeries:
         dated = {question.made: str(round.date), round.variable: round.id}
         ids = rows.assign(**{name: value for name, value in dated.items() if name} | question.keys)
         steps = steps_ahead(rows["end"], last, question.period)
-        own = Answers(task, ids.filter(round.task_ids), quantiles, rows["series"].to_numpy(), steps)
+        own = TaskForecasts(
+            task, ids.filter(round.task_ids), quantiles, rows["series"].to_numpy(), steps
+        )
         return (
             own,
             list(labels[rows["series"].unique()]),

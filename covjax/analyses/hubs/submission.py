@@ -19,7 +19,7 @@ from covjax.analyses.hubs.dating import read_calendar
 from covjax.analyses.hubs.hub import Hub, HubLike, as_hub
 from covjax.analyses.hubs.observed import TIME_SERIES, hub_data, listed_names, of_target
 from covjax.analyses.hubs.outputs import decode, encode, file_format, kinds_to_write, round_rows
-from covjax.analyses.hubs.series import Outlook, TargetSeries
+from covjax.analyses.hubs.series import RoundOutlook, TargetSeries
 from covjax.analyses.hubs.tasks import Round
 from covjax.data import Table, TableLike, as_table
 from covjax.data.cells import quote
@@ -37,7 +37,7 @@ class RoundFile(NamedTuple):
     path: str
     content: bytes
     rows: pd.DataFrame
-    outlooks: dict[str, Outlook]
+    outlooks: dict[str, RoundOutlook]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -147,17 +147,8 @@ def submit(
             f"A hub would reject the model id {quote(model_id)}. Write --model-id as TEAM-MODEL, "
             "each of letters, digits and underscores."
         )
-    folder, given = as_hub(hub), None if table is None else as_table(table)
-    named = Columns(observed or "", time, unit, as_names(features))
-    targets: dict[str, TargetSeries] = {}
-    for name in _targets(folder, target):
-        question = folder.question(name)
-        own = (
-            of_target(given, question) if given else hub_data(folder, question, TIME_SERIES, "FILE")
-        )
-        if any(len(own) == len(other.table) == len(given or ()) for other in targets.values()):
-            raise InputError(f"{own.name} needs a column target, to tell the targets apart.")
-        targets[name] = TargetSeries(own, read_calendar(folder, question, horizon_zero), named)
+    folder, named = as_hub(hub), Columns(observed or "", time, unit, as_names(features))
+    targets = _read_targets(folder, table, _targets(folder, target), named, horizon_zero)
     first = next(iter(targets.values()))
     rounds = _rounds(first, round, option_date(backtest_from, "--backtest-from"))
     if samples and not any("sample" in task.outputs for task in first.question.tasks(rounds[-1])):
@@ -182,6 +173,22 @@ def submit(
     names = first.names or listed_names(folder, first.question)
     tables = [own.table for own in targets.values()]
     return Submission(folder.name, model_id, files, skipped, left, names, tables)
+
+
+def _read_targets(
+    hub: Hub, table: TableLike | None, names: list[str], named: Columns, horizon_zero: int | None
+) -> dict[str, TargetSeries]:
+    """Each target's observations, from the user's table or else from the hub."""
+    given, found = None if table is None else as_table(table), {}
+    for question in map(hub.question, names):
+        if given is None:
+            own = hub_data(hub, question, TIME_SERIES, "FILE")
+        else:
+            own = of_target(given, question)
+            if len(names) > 1 and len(own) == len(given) and not given.has(question.name):
+                raise InputError(f"{own.name} needs a column target, to tell the targets apart.")
+        found[question.name] = TargetSeries(own, read_calendar(hub, question, horizon_zero), named)
+    return found
 
 
 def _targets(hub: Hub, wanted: str | Sequence[str] | None) -> list[str]:
@@ -227,7 +234,12 @@ def _rounds(series: TargetSeries, wanted: Date | None, start: np.datetime64 | No
 
 
 def _round_file(
-    hub: Hub, round: Round, outlooks: dict[str, Outlook], model_id: str, samples: bool, seed: int
+    hub: Hub,
+    round: Round,
+    outlooks: dict[str, RoundOutlook],
+    model_id: str,
+    samples: bool,
+    seed: int,
 ) -> RoundFile:
     """The round's file, once its very bytes have been read back and have passed the checks."""
     answers = [

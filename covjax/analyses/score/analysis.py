@@ -1,5 +1,6 @@
 """`covjax.score`: match forecasts with observations and with each other, and score them."""
 
+import dataclasses
 import datetime
 from collections.abc import Collection, Mapping
 from typing import get_args
@@ -108,7 +109,7 @@ def score(
         return found | ({table.name: table.sha256} if truth is None else {})
 
     usage = with_hub_roles(next(one.truth.usage for one in matched if one.truth), question)
-    return Scores(*result, entries.data, usage, entries.own, seed, hashes)
+    return dataclasses.replace(result, usage=usage, seed=seed, hashes=hashes)
 
 
 def _require_choice(option: str, value: str | None, choices: tuple[str, ...]) -> None:

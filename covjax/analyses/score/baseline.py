@@ -10,10 +10,14 @@ from covjax.analyses.forecast.history import clean
 from covjax.analyses.forecast.panel import Panel
 from covjax.analyses.forecast.windows import Cases, constrain
 from covjax.analyses.hubs.periods import Period, shift, steps_ahead
-from covjax.analyses.score.pairing import days
+from covjax.analyses.score.gathering import Block, level_sets
+from covjax.analyses.score.pairing import SETTLE, ReferenceDate, days
+from covjax.analyses.score.scoring import score_blocks
 from covjax.analyses.score.truth import Truth
 from covjax.data.cells import quote
 from covjax.errors import InputError
+
+_BASELINE_SAMPLES = 100
 
 
 def choose_baseline(wanted: str | None, models: Sequence[str]) -> str:
@@ -34,9 +38,42 @@ def choose_baseline(wanted: str | None, models: Sequence[str]) -> str:
     return named[0] if named and len(models) > 1 else BASELINES[0]
 
 
-def computed_quantiles(
-    name: str, truth: Truth, tasks: pd.DataFrame, levels: np.ndarray
-) -> np.ndarray:
+def doubt(keys: pd.DataFrame, truth: Truth, meaning: ReferenceDate | None) -> str | None:
+    """Why no baseline can be computed, if it is not clear which version its rivals saw."""
+    if truth.versions is None or meaning:
+        return None
+    on_own_date = shift(days(keys["reference_date"]), 0, truth.period) == days(keys["seen"])
+    for model in keys["model"][keys["open"] & on_own_date][:1]:
+        return (
+            f"No baseline can be computed, since the files of {quote(model)} do not show which "
+            f"version of the truth it saw. {SETTLE}"
+        )
+    return None
+
+
+def computed_scores(
+    name: str, rows: pd.DataFrame, blocks: list[Block], truth: Truth, meaning: ReferenceDate | None
+) -> pd.DataFrame:
+    """A baseline's scores on every task with an outcome, for each kind that the others give."""
+    rows = rows[rows["observed"].notna()].sort_values("reference_date", kind="stable")
+    tasks = rows.drop_duplicates("task").assign(model=name)
+    own: list[Block] = []
+    shapes = {"median": np.array([0.5])}
+    if counts := level_sets(blocks):
+        shapes["quantile"] = np.array(max(counts, key=counts.__getitem__))
+    if any(block.kind == "sample" for block in blocks):
+        shapes["sample"] = (np.arange(_BASELINE_SAMPLES) + 0.5) / _BASELINE_SAMPLES
+    dated_by_data = tasks.assign(open=tasks["open"] & (meaning == "last-data"))
+    values = _quantiles(name, truth, dated_by_data, np.concatenate(list(shapes.values())))
+    able, start = np.flatnonzero(~np.isnan(values[:, 0])), 0
+    for kind, levels in shapes.items():
+        columns = values[able, start : start + len(levels)]
+        own.append(Block(kind, able, columns, levels if kind == "quantile" else None))
+        start += len(levels)
+    return tasks.assign(**score_blocks(own, tasks["observed"].to_numpy()))
+
+
+def _quantiles(name: str, truth: Truth, tasks: pd.DataFrame, levels: np.ndarray) -> np.ndarray:
     """A baseline's quantiles for each task, from what its forecasters saw; NaN if that is little.
 
     `tasks` are rows of forecasts, with the columns that `pair` gives. Where the truth has

@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 from covjax.analyses.forecast.records import ONLY_LOCATION
 from covjax.analyses.hubs.files import UNREADABLE, read_arrow, round_in_name
 from covjax.analyses.hubs.hub import Hub, Question
-from covjax.analyses.score.gathering import SCORED_KINDS, Rows, gather, repeated
+from covjax.analyses.score.gathering import SCORED_KINDS, Runs, gather, repeated
 from covjax.analyses.score.layout import Layout, hub_layout, layout_of
-from covjax.analyses.score.runs import Runs, csv_runs, table_runs
+from covjax.analyses.score.runs import csv_runs, table_runs
 from covjax.analyses.score.submissions import Part, read_part
 from covjax.data import as_table, read_table
 from covjax.errors import InputError
@@ -127,7 +127,7 @@ def _required_levels(question: Question) -> np.ndarray:
     return np.array(list(set.intersection(*map(set, sets or [()]))), float).round(6)
 
 
-def _runs(paths: list[Path], hub: Hub, layout: Layout) -> Runs:
+def _runs(paths: list[Path], hub: Hub, layout: Layout) -> tuple[Runs, np.ndarray]:
     depth = len(hub.output_folder.parts) + 2  # deeper folders may stand for columns
     if all(path.suffix == ".csv" and len(path.parts) == depth for path in paths):
         with contextlib.suppress(ValueError):
@@ -139,17 +139,19 @@ def _runs(paths: list[Path], hub: Hub, layout: Layout) -> Runs:
 
 
 def _read_plainly(files: list[_File], hub: Hub, question: Question) -> list[Part]:
+    """Files as the hubverse specifies them. Any error only says that they need more care."""
     layout = hub_layout(question)
-    heads, file_of_run, lengths, ids, id_texts, values = _runs(
-        [one.path for one in files], hub, layout
-    )
+    runs, file_of_run = _runs([file.path for file in files], hub, layout)
+    heads, lengths, ids, id_texts, values = runs
     kinds = pc.index_in(_texts(heads, "output_type"), pa.array([*SCORED_KINDS, *_OTHER_KINDS]))
     if kinds.null_count:
         raise InputError("An output type is unknown.")
     kinds = kinds.to_numpy()
     wanted = kinds < len(SCORED_KINDS)
     for name, value in question.keys.items():
-        wanted &= pc.equal(_texts(heads, name), value).fill_null(False).to_numpy()
+        if not set(_texts(heads, name).unique().to_pylist()) <= hub.allowed(name):
+            raise InputError("A target is unknown.")
+        wanted &= pc.equal(_texts(heads, name), value).to_numpy()
     if not wanted.any():
         return []
     if not wanted.all():
@@ -158,9 +160,14 @@ def _read_plainly(files: list[_File], hub: Hub, question: Question) -> list[Part
     if not np.isfinite(values.sum()):
         raise InputError("A value is missing.")
     made = np.array([file.made for file in files], "datetime64[D]")[file_of_run[wanted]]
+    for name in question.units:
+        if any(
+            text != text.strip() for text in _texts(heads, name).drop_null().unique().to_pylist()
+        ):
+            raise InputError("A task id has stray spaces.")
     keys = _keys(heads, layout, files[0].model, question.name, made)
-    rows = Rows(keys, kinds[wanted], lengths[wanted], ids, id_texts, values)
-    return [Part(gather(rows, layout.others, files[0].path.name), layout.others, 0)]
+    rows = Runs(keys, lengths[wanted], ids, id_texts, values)
+    return [Part(gather(rows, kinds[wanted], layout.others, files[0].path.name), layout.others, 0)]
 
 
 def _texts(table: pa.Table, name: str) -> pa.ChunkedArray:
@@ -206,6 +213,8 @@ def _read_carefully(file: _File, hub: Hub, question: Question) -> list[Part]:
         table.column(name)  # names the one that is missing
     layout = layout_of(table, question)._replace(model=None)
     for name, value in question.keys.items():
+        for row in np.flatnonzero(~np.isin(table.keys(name), list(hub.allowed(name)))):
+            raise table.error(name, row, "is not among the hub's targets")
         table = table.take(table.keys(name) == value)
     if layout.kind:
         table = table.take(~np.isin(table.keys(layout.kind), _OTHER_KINDS))

@@ -15,19 +15,16 @@ POINTS = ("median", "point", "mean")
 SCORED_KINDS = ("quantile", "sample", *POINTS)
 
 
-class Rows(NamedTuple):
+class Runs(NamedTuple):
     """The rows of a file. Neighbours mostly share a task, so each run of them is described once.
 
     Attributes:
-        heads: for each run, the columns `KEYS`, further task ids, and facts about its file. Texts
-            are dictionaries.
-        kinds: each run's position in `SCORED_KINDS`.
+        heads: the first row of each run.
         lengths: the number of rows in each run.
         ids: each row's `output_type_id`, as a position in `id_texts`.
     """
 
     heads: pa.Table
-    kinds: np.ndarray
     lengths: np.ndarray
     ids: np.ndarray
     id_texts: Sequence[str]
@@ -121,13 +118,19 @@ def first_rows(numbers: np.ndarray) -> np.ndarray:
     return first
 
 
-def gather(rows: Rows, task_ids: Sequence[str], name: str) -> Gathered:
-    """The forecasts that `KEYS` and `task_ids` tell apart. Errors call their source `name`."""
+def gather(rows: Runs, kinds: np.ndarray, task_ids: Sequence[str], name: str) -> Gathered:
+    """The forecasts that `KEYS` and `task_ids` tell apart.
+
+    Args:
+        rows: their heads have those columns, with texts as dictionaries.
+        kinds: each run's position in `SCORED_KINDS`.
+        name: what errors call the source.
+    """
     codes = (_codes(rows.heads[column]) for column in (*KEYS, *task_ids))
     forecast = number_rows(codes, len(rows.heads))
     keys, blocks = rows.heads.take(first_rows(forecast)), []
-    for kind in np.unique(rows.kinds):
-        own = rows.kinds == kind
+    for kind in np.unique(kinds):
+        own = kinds == kind
         ids, values = rows.ids, rows.values
         if not own.all():
             chosen = np.repeat(own, rows.lengths)
@@ -225,3 +228,12 @@ def _points(
     kind: str, found: np.ndarray, positions: np.ndarray, values: np.ndarray
 ) -> Iterator[Block]:
     yield Block(kind, found, values[first_rows(positions), None])
+
+
+def level_sets(blocks: list[Block]) -> dict[tuple[float, ...], int]:
+    """How many forecasts have each set of levels that pair up into intervals."""
+    counts: dict[tuple[float, ...], int] = {}
+    for block in blocks:
+        if block.levels is not None and block.has_intervals:
+            counts[tuple(block.levels)] = counts.get(tuple(block.levels), 0) + len(block.rows)
+    return counts

@@ -26,6 +26,7 @@ SETTLE = (
 
 
 def days(column: pd.Series) -> np.ndarray:
+    """A column of dates, which pandas holds in seconds here, as NumPy's days."""
     return (column.to_numpy().view(np.int64) // 86_400).view("datetime64[D]")
 
 
@@ -79,41 +80,22 @@ def pair(
 def _pair_dates(
     keys: pd.DataFrame, period: Period, meaning: ReferenceDate | None, hub_lag: np.ndarray | None
 ) -> pd.DataFrame:
-    """What `pair` gives, but that a task takes in every series."""
+    """As `pair`, but here a task takes in every series."""
     made, end = days(keys["reference_date"]), shift(days(keys["target_end_date"]), 0, period)
-    horizon, model = keys["horizon"].to_numpy(), keys["model"].cat.codes.to_numpy()
+    horizon = keys["horizon"].to_numpy()
     stated = ~np.isnan(horizon)
     zero = shift(end, -np.where(stated, horizon, 0), period)
-    on_grid = np.where(
-        stated,
-        zero == shift(made, 0, period),
-        steps_ahead(end, made - 1, period) > steps_ahead(end, made, period),
-    )
-    nowcast = end == shift(made, 0, period)
-    looks_back = on_grid & (end <= shift(made, 0, period))
-    is_open = on_grid & ~np.isin(model, np.unique(model[looks_back])) & ~keys["in_round"].to_numpy()
-    lag = np.full(len(keys), int(looks_back.any() or meaning == "round"))
-    if hub_lag is not None:
-        lag = np.maximum(lag, hub_lag)
-    if meaning is None and (nowcast.any() or hub_lag is not None):
-        for row in np.flatnonzero(is_open & (lag > 0))[:1]:
-            raise InputError(
-                f"Other forecasts had not seen the {period} that ends on their reference date, but "
-                f"those of {quote(keys['model'].iloc[row])} start after it, and so may have. "
-                + SETTLE
-            )
-    own_date = is_open & (meaning == "last-data")
-    if period == "month":  # months that are dated by their first day are so dated throughout
-        firsts = (keys["reference_date"].dt.day == 1) & (keys["target_end_date"].dt.day == 1)
-        own_date |= is_open & (lag == 0) & firsts.to_numpy()
-    limit = np.where(own_date, shift(made, 0, period), made - lag)
+    # Whether the reference date stands for a period: that of horizon 0, or one that ends on it.
+    ends_a_period = steps_ahead(end, made - 1, period) > steps_ahead(end, made, period)
+    on_grid = np.where(stated, zero == shift(made, 0, period), ends_a_period)
+    limit, is_open = _known_until(keys, on_grid, period, meaning, hub_lag)
     if not stated.all():  # without a horizon, a period that the round forecasts was not known
         zero = np.where(stated, zero, _for_each(made, end, "min") - 1)
     ahead = steps_ahead(end, np.minimum(zero, limit), period)
     seen = shift(end, -ahead, period)
     task = number_rows([seen, end], len(keys))
     # Forecasts that were dated whole periods apart may have known more than their horizons show.
-    waited = steps_ahead(shift(seen, 0, period), made, period)
+    waited = -steps_ahead(seen, made, period)
     if np.any(waited != waited[first_rows(task)][task]):
         task, waited = _by_waiting(keys, task, waited, is_open, meaning)
     horizon = np.where(stated, horizon, (end - made).astype(int))
@@ -123,6 +105,39 @@ def _pair_dates(
     round = _for_each(number_rows([seen, waited], len(keys)), made, "max")
     columns = {"task": task, "round": round, "horizon": horizon, "seen": seen, "open": is_open}
     return pd.DataFrame(columns, index=keys.index)
+
+
+def _known_until(
+    keys: pd.DataFrame,
+    on_grid: np.ndarray,
+    period: Period,
+    meaning: ReferenceDate | None,
+    hub_lag: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The last day that each forecast's reference date lets it know, and whether that is open.
+
+    It is open if the date could be that of the last data: it stands for a period, the model
+    forecasts only later ones, and the file is not named for a round.
+    """
+    made, end = days(keys["reference_date"]), shift(days(keys["target_end_date"]), 0, period)
+    own_period, model = shift(made, 0, period), keys["model"].cat.codes.to_numpy()
+    looks_back = on_grid & (end <= own_period)
+    is_open = on_grid & ~np.isin(model, model[looks_back]) & ~keys["in_round"].to_numpy()
+    lag = np.full(len(keys), int(looks_back.any() or meaning == "round"))
+    if hub_lag is not None:
+        lag = np.maximum(lag, hub_lag)
+    if meaning is None and (np.any(end == own_period) or hub_lag is not None):
+        for row in np.flatnonzero(is_open & (lag > 0))[:1]:
+            raise InputError(
+                f"Other forecasts had not seen the {period} that ends on their reference date, but "
+                f"those of {quote(keys['model'].iloc[row])} start after it, and so may have. "
+                + SETTLE
+            )
+    dated_by_data = is_open & (meaning == "last-data")
+    if period == "month":  # months that are dated by their first day are so dated throughout
+        firsts = (keys["reference_date"].dt.day == 1) & (keys["target_end_date"].dt.day == 1)
+        dated_by_data |= is_open & (lag == 0) & firsts.to_numpy()
+    return np.where(dated_by_data, own_period, made - lag), is_open
 
 
 def _for_each(groups: np.ndarray, values: np.ndarray, how: str) -> np.ndarray:
@@ -138,7 +153,7 @@ def _by_waiting(
     meaning: ReferenceDate | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Split the tasks by how long after their last data forecasts were dated."""
-    longest = _for_each(task, waited, "min")
+    longest = _for_each(task, waited, "max")
     if meaning == "last-data":
         waited = np.where(is_open, longest, waited)
     elif meaning is None:

@@ -40,10 +40,10 @@ class Scores:
     skipped: dict[str, str]
     notes: list[str]
     data: dict[str, Any]
-    usage: Usage | None
     own: list[str]
-    seed: int
-    hashes: Callable[[], dict[str, str]]
+    usage: Usage | None = None
+    seed: int = 0
+    hashes: Callable[[], dict[str, str]] = dict
 
     @functools.cached_property
     def scores(self) -> pd.DataFrame:

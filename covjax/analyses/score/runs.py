@@ -9,13 +9,13 @@ import functools
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from covjax.analyses.hubs.files import parse_csv
+from covjax.analyses.score.gathering import Runs
 
 ID, VALUE = "output_type_id", "value"
 
@@ -24,26 +24,8 @@ _COMMA, _NEWLINE = b",\n"
 _PIECE_BYTES = 2**20
 
 
-class Runs(NamedTuple):
-    """The rows of some files, one after another.
-
-    Attributes:
-        heads: the first row of each run.
-        files: the position of each run's file.
-        lengths: the number of rows in each run.
-        ids: each row's `output_type_id`, as a position in `id_texts`.
-    """
-
-    heads: pa.Table
-    files: np.ndarray
-    lengths: np.ndarray
-    ids: np.ndarray
-    id_texts: list[str]
-    values: np.ndarray
-
-
-def table_runs(tables: list[pa.Table], columns: list[str]) -> Runs:
-    """The runs of rows that agree in `columns`."""
+def table_runs(tables: list[pa.Table], columns: list[str]) -> tuple[Runs, np.ndarray]:
+    """The runs of rows that agree in `columns`, and the position of each run's table."""
     table = pa.concat_tables(one.select([*columns, ID, VALUE]) for one in tables)
     firsts = np.cumsum([0, *map(len, tables[:-1])])
     changes = (pc.not_equal(table[name][1:], table[name][:-1]) for name in columns)
@@ -51,27 +33,27 @@ def table_runs(tables: list[pa.Table], columns: list[str]) -> Runs:
     new[firsts] = True
     starts = np.flatnonzero(new)
     ids = table[ID].cast(pa.string()).fill_null("").dictionary_encode().combine_chunks()
-    return Runs(
+    runs = Runs(
         table.select(columns).take(starts),
-        np.searchsorted(firsts, starts, "right") - 1,
         np.diff(starts, append=len(table)),
         ids.indices.to_numpy(),
         ids.dictionary.to_pylist(),
         table[VALUE].cast(pa.float64()).to_numpy(),
     )
+    return runs, np.searchsorted(firsts, starts, "right") - 1
 
 
-def csv_runs(paths: list[Path]) -> Runs:
+def csv_runs(paths: list[Path]) -> tuple[Runs, np.ndarray]:
     """The same for CSV files with one header. ValueError if a cell has a comma or line break."""
     with paths[0].open("rb") as file:
         header = file.readline()
     names = next(csv.reader([header.decode("utf-8-sig")]), [])
     heads, files, lengths, ids, values, id_codes = [], [], [], [], [], dict[str, int]()
     for first, text, file_starts in _pieces(paths, header):
-        piece = _scan(text, names, file_starts)
+        piece, own_files = _scan(text, names, file_starts)
         codes = [id_codes.setdefault(name, len(id_codes)) for name in piece.id_texts]
         heads.append(piece.heads)
-        files.append(first + piece.files)
+        files.append(first + own_files)
         lengths.append(piece.lengths)
         ids.append(np.array(codes).take(piece.ids))
         values.append(piece.values)
@@ -79,7 +61,7 @@ def csv_runs(paths: list[Path]) -> Runs:
     if len(table) != sum(map(len, lengths)):
         raise ValueError("A quotation mark is not closed.")
     join = np.concatenate
-    return Runs(table, join(files), join(lengths), join(ids), list(id_codes), join(values))
+    return Runs(table, join(lengths), join(ids), list(id_codes), join(values)), join(files)
 
 
 def _pieces(paths: list[Path], header: bytes) -> Iterator[tuple[int, np.ndarray, list[int]]]:
@@ -102,8 +84,8 @@ def _pieces(paths: list[Path], header: bytes) -> Iterator[tuple[int, np.ndarray,
             end, starts = 0, []
 
 
-def _scan(text: np.ndarray, names: list[str], file_starts: list[int]) -> Runs:
-    """The runs in these lines. Their `heads` are still lines of text."""
+def _scan(text: np.ndarray, names: list[str], file_starts: list[int]) -> tuple[Runs, np.ndarray]:
+    """The runs in these lines, whose `heads` are still text, and the file of each."""
     id_column, value_column = names.index(ID), names.index(VALUE)
     breaks = text == _NEWLINE
     lines = np.count_nonzero(breaks)
@@ -117,6 +99,7 @@ def _scan(text: np.ndarray, names: list[str], file_starts: list[int]) -> Runs:
         """Where the cells `first` to `last` begin and end, in each line."""
         return ends[:, first - 1] + 1 if first else line_starts[:-1], ends[:, last]
 
+    # A run begins where a stretch of task columns differs from the line above, byte for byte.
     new, firsts = np.zeros(lines, bool), np.searchsorted(line_starts, file_starts)
     groups = itertools.groupby(range(len(names)), lambda i: i in (id_column, value_column))
     for span in (list(columns) for is_output, columns in groups if not is_output):
@@ -129,14 +112,14 @@ def _scan(text: np.ndarray, names: list[str], file_starts: list[int]) -> Runs:
     heads = pa.Array.from_buffers(pa.binary(), lines, buffers).take(starts).buffers()[2]
     ids, values = (_slices(text, *_bare(text, *bounds(i, i))) for i in (id_column, value_column))
     ids = ids.dictionary_encode()
-    return Runs(
+    runs = Runs(
         heads,
-        np.searchsorted(firsts, starts, "right") - 1,
         np.diff(np.append(starts, lines)),
         _even_entries(ids.indices, np.int32),
         ids.dictionary.to_pylist(),
         _even_entries(values.cast(pa.float64()), np.float64).copy(),
     )
+    return runs, np.searchsorted(firsts, starts, "right") - 1
 
 
 def _bare(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

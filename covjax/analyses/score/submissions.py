@@ -15,7 +15,7 @@ from covjax.analyses.score.gathering import (
     SCORED_KINDS,
     Block,
     Gathered,
-    Rows,
+    Runs,
     first_rows,
     gather,
     given_twice,
@@ -84,8 +84,8 @@ def read_part(table: Table, layout: Layout, model: str, made: np.datetime64 | No
     starts = np.flatnonzero(np.append(True, tasks[1:] != tasks[:-1]))
     heads = _heads(table.take(starts), layout, model, made)
     lengths = np.diff(starts, append=len(table))
-    rows = Rows(heads, kinds[starts], lengths, ids, list(id_texts), table.numbers(layout.value))
-    return Part(gather(rows, task_ids, table.name), task_ids, every_row - len(table))
+    rows = Runs(heads, lengths, ids, list(id_texts), table.numbers(layout.value))
+    return Part(gather(rows, kinds[starts], task_ids, table.name), task_ids, every_row - len(table))
 
 
 def _split_tasks(
