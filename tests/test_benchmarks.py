@@ -4,10 +4,13 @@ import json
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import optax
 
 import covjax
+from benchmarks.small import contenders
+from benchmarks.small.cases import LEARNING_RATE, Case, flax_module
 from benchmarks.timing import ROOT
 from benchmarks.wide import inputs, peers
 from benchmarks.wide.cases import CASES
@@ -40,3 +43,14 @@ def test_a_peer_trains_only_the_epochs_that_covjax_ran():
     (work,) = runner.workloads()
     assert work[:4] == ("mlp", (5,), 3, 8)
     assert work.steps == 3 * (1 + 3)
+
+
+def test_the_peer_by_hand_trains_the_same_small_model():
+    case = Case("poisson", (), variants=2, rows=20, batch=None, epochs=5)
+    by_hand = contenders.by_hand(case)()["params"]
+    inputs, targets = case.data()
+    optimizer = optax.adam(LEARNING_RATE)
+    recipe = covjax.Recipe(flax_module(case), covjax.losses.poisson, optimizer, 5, None)
+    variants = [covjax.Variant(key) for key in jax.random.split(jax.random.key(0), 2)]
+    own = covjax.fit_many(recipe, inputs, targets, variants).params
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), own, by_hand)

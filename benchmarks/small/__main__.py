@@ -31,6 +31,11 @@ def race(name: str, contenders: list[str]) -> dict[str, float]:
     return row
 
 
+def summary(ratios: pd.DataFrame) -> pd.DataFrame:
+    mean = np.exp(np.log(ratios).mean())
+    return pd.DataFrame({"geometric mean": mean, "worst": ratios.min()}).round(2)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*", metavar="WORD")
@@ -46,8 +51,10 @@ def main() -> None:
     table = pd.DataFrame(rows).T
     ratios = table[["first", "again"]]
     print(table.to_string(float_format="{:.3g}".format))
-    print("\nThe fastest peer's time over covjax's, as a geometric mean and at worst:")
-    print(pd.DataFrame({"mean": np.exp(np.log(ratios).mean()), "worst": ratios.min()}).round(2))
+    print("\nThe fastest peer's time over covjax's:", summary(ratios), sep="\n")
+    if {"by hand: first", "covjax: first"} <= set(table):
+        by_hand = {call: table[f"by hand: {call}"] / table[f"covjax: {call}"] for call in ratios}
+        print("\nThe time by hand over covjax's:", summary(pd.DataFrame(by_hand)), sep="\n")
     inches = (8, 1 + len(table) / 2.5)
 
     def draw(figure: object) -> None:

@@ -7,6 +7,7 @@ draw batches with replacement, and keep no history and no status.
 """
 
 import functools
+import importlib
 import itertools
 import json
 import sys
@@ -75,6 +76,7 @@ def by_torch(case: Case, compiled: bool) -> Train:
     import torch
     from torch.nn import functional
 
+    importlib.import_module("torch._dynamo")  # or else the first optimiser would import it
     torch.set_flush_denormal(True)  # as XLA does
     x, y = map(torch.from_numpy, case.data())
     count, sizes = case.variants, list(itertools.pairwise([case.features, *case.hidden, 1]))
