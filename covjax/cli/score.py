@@ -48,7 +48,9 @@ def score(
     ] = None,
     baseline: Annotated[
         str | None,
-        typer.Option(metavar="MODEL|FILE", help="What to compare with; also persistence or drift."),
+        typer.Option(
+            metavar="MODEL|FILE", help="What to compare with; or persistence, drift, seasonal."
+        ),
     ] = None,
     horizons: Annotated[str | None, _cut("Only these horizons.", "0,1,…")] = None,
     locations: Annotated[str | None, _cut("Only these locations.", "LOCATION,…")] = None,

@@ -57,8 +57,8 @@ def score(
             the hub's. With a column `as_of`, the latest version counts.
         hub: a hub's folder, whose submissions are scored too.
         target: score this target alone, such as "inc death".
-        baseline: a model among the forecasts, "persistence", "drift", or a table of forecasts.
-            By default, the model that is named as the baseline, or else persistence.
+        baseline: a model among the forecasts, "persistence", "drift", "seasonal", or a table of
+            forecasts. By default, the model that is named as the baseline, or else persistence.
         horizons, locations, exclude: score only these horizons and locations, and not those.
         rounds_from, rounds_to: the first and the last reference date to score.
         observed, time, unit: the truth's columns, where they cannot be told by name or content.

@@ -9,7 +9,7 @@ from covjax.analyses.forecast.baselines import BASELINES, baseline
 from covjax.analyses.forecast.history import clean
 from covjax.analyses.forecast.panel import Panel
 from covjax.analyses.forecast.windows import Cases, constrain
-from covjax.analyses.hubs.periods import Period, shift, steps_ahead
+from covjax.analyses.hubs.periods import DAYS, Period, shift, steps_ahead
 from covjax.analyses.score.gathering import Block, level_sets
 from covjax.analyses.score.pairing import SETTLE, ReferenceDate, days
 from covjax.analyses.score.scoring import score_blocks
@@ -126,9 +126,9 @@ def _from_series(
     length = max(int(steps_ahead(last, np.datetime64(series.index[0].date()) - 1, period)), 1)
     grid = pd.DatetimeIndex(shift(last, np.arange(1 - length, 1), period))
     origins, outcomes = grid.get_indexer(seen), grid.get_indexer(ends)
-    # The baselines only count periods, and those of a day have a weekly pattern.
-    step, values = 1 if period == "day" else 7, series.reindex(grid).to_numpy(float)
-    history = clean(Panel(series.columns.to_numpy(), last, step, values[None], {}), [total])
+    start, values = np.datetime64(grid[0].date()), series.reindex(grid).to_numpy(float)
+    panel = Panel(series.columns.to_numpy(), start, DAYS[period], values[None], {})
+    history = clean(panel, [total])
     able = (origins >= 0) & (outcomes >= 0) & (places >= 0) & history.ready[origins, places]
     cases = Cases(origins[able], places[able], (outcomes - origins)[able])
     quantiles = np.full((len(ends), len(levels)), np.nan)

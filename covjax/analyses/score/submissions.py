@@ -79,23 +79,27 @@ def read_part(table: Table, layout: Layout, model: str, made: np.datetime64 | No
         codes, texts = table.levels(layout.kind)
         kinds = np.array([SCORED_KINDS.index(text.lower()) for text in texts])[codes]
     ids, id_texts = table.levels(layout.level) if layout.level else (kinds * 0, np.array([""]))
-    tasks = number_rows([kinds, *(table.levels(n)[0] for n in layout.task_columns)], len(table))
-    tasks, task_ids = _split_tasks(table, layout.others, tasks, ids)
-    starts = np.flatnonzero(np.append(True, tasks[1:] != tasks[:-1]))
+    tasks = [kinds, *in_threads(lambda name: table.levels(name)[0], layout.task_columns)]
+    task_ids = _further_task_ids(table, layout.others, tasks, ids)
+    tasks += [table.levels(name)[0] for name in task_ids]
+    starts = np.flatnonzero(np.append(True, np.any([one[1:] != one[:-1] for one in tasks], axis=0)))
     heads = _heads(table.take(starts), layout, model, made)
     lengths = np.diff(starts, append=len(table))
     rows = Runs(heads, lengths, ids, list(id_texts), table.numbers(layout.value))
     return Part(gather(rows, kinds[starts], task_ids, table.name), task_ids, every_row - len(table))
 
 
-def _split_tasks(
-    table: Table, others: tuple[str, ...], tasks: np.ndarray, ids: np.ndarray
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Tasks told apart by further columns too, and those columns.
+def _further_task_ids(
+    table: Table, others: tuple[str, ...], known: list[np.ndarray], ids: np.ndarray
+) -> tuple[str, ...]:
+    """Those of the `others` that tell tasks apart, beyond the `known` task ids' codes.
 
     A column is a task id if it splits a forecast into several. One that merely differs from row
     to row, as row numbers do, is not.
     """
+    if not others:
+        return ()
+    tasks = number_rows(known, len(table))
     found, codes = [], {name: table.levels(name)[0] for name in others}
     for name in sorted(others, key=lambda name: codes[name].max()):
         finer = number_rows([tasks, codes[name]], len(table))
@@ -103,7 +107,7 @@ def _split_tasks(
         if finer.max() > tasks.max() and (repeats or finer.max() + 1 < len(table)):
             tasks = finer
             found.append(name)
-    return tasks, tuple(found)
+    return tuple(found)
 
 
 def _heads(table: Table, layout: Layout, model: str, made: np.datetime64 | None) -> pa.Table:
