@@ -1,5 +1,7 @@
 """Reading, cleaning and the baselines, none of which trains a network."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +69,14 @@ def test_a_faulty_week_is_counted_and_makes_no_trend(long, ending, rule):
     result = drift(long({"a": [100] * 10 + ending}, days=7))
     assert medians(result) == [100] * 4
     assert {name: count for name, count in result.rules.items() if count} == {rule: 1}
+
+
+def test_a_zero_is_a_zero_except_to_a_model_stored_by_the_first_release(long):
+    table = long({"a": [100] * 11 + [0]}, days=7)
+    result = drift(table, model="persistence", horizon=1)
+    assert medians(result) == [0]
+    stored = dataclasses.replace(result.model, method=1)
+    assert stored.predict(table)["prediction"].tolist() == [100]
 
 
 def test_a_total_goes_on_from_its_correction_and_over_a_gap(long):

@@ -1,4 +1,4 @@
-"""Quantile forecasts of daily or weekly series, pooled over locations, with a backtest."""
+"""Quantile forecasts of daily, weekly or monthly series, with a backtest."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -1,8 +1,7 @@
 """`covjax.forecast`: from a table and settings to forecasts and their scores."""
 
 import datetime
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,25 +16,20 @@ from covjax.analyses.forecast.history import (
     first_origin,
     periods_needed,
 )
-from covjax.analyses.forecast.model import METHOD, ForecastModel, describe, require_ready
+from covjax.analyses.forecast.model import METHOD, ForecastModel, require_ready
+from covjax.analyses.forecast.origins import Forecaster, Origin
 from covjax.analyses.forecast.panel import Panel, to_panel
 from covjax.analyses.forecast.prior.inputs import LONGEST_LEAD
 from covjax.analyses.forecast.reading import Reading
 from covjax.analyses.forecast.records import Columns, read_records
 from covjax.analyses.forecast.releases import Releases, on_grid, time_of
 from covjax.analyses.forecast.results import Forecasts
-from covjax.analyses.forecast.revisions import complete
 from covjax.analyses.forecast.rolling import (
     PRETRAINED,
-    Learnt,
     Plan,
-    learn,
-    predict,
-    predict_baseline,
 )
 from covjax.analyses.forecast.totals import is_running_total
 from covjax.analyses.forecast.versions import read_versions
-from covjax.analyses.forecast.windows import Windows, cases_at
 from covjax.data import TableLike, as_table
 from covjax.data.conventions import as_names
 from covjax.data.dates import option_date
@@ -104,12 +98,13 @@ def forecast(
     releases = Releases(versions, columns) if versions and len(versions.dates) > 1 else None
     plan = Plan(model, horizon, [(seed, member) for member in range(seeds)], runner or Runner())
     rivals = [name for name in _baselines(history) if name != model and start is not None]
-    job, every = _Job(plan, rivals, cumulative, fill_zeros, weekly, releases), every or history.week
-    each: list[_Origin] = []
+    forecaster = Forecaster(plan, rivals, cumulative, fill_zeros, weekly, releases)
+    every = every or history.week
+    each: list[Origin] = []
     times = [panel.length - 1]
     if start is not None and releases:
         for as_of, old, last in releases.to_backtest(panel, weekly, start, every):
-            each += job.run(old, [last], as_of, backtest=True)
+            each += forecaster.run(old, [last], as_of, backtest=True)
         if not each:
             raise InputError(
                 f"No earlier version of {table.name} ends on or after {start} and has enough "
@@ -118,7 +113,8 @@ def forecast(
     elif start is not None:
         times = _origins(panel, history, horizon, start, every, table.name)
     latest = releases.dates[-1] if releases else None
-    each += job.run(given, list(panel.date(np.array(times))), latest, backtest=len(times) > 1)
+    dates = list(panel.date(np.array(times)))
+    each += forecaster.run(given, dates, latest, backtest=len(times) > 1)
 
     target = table.column(target) if target and table.has(target) else target or "value"
     settings = model, target, time, unit, listed, today.totals, panel.step, horizon
@@ -135,75 +131,6 @@ def forecast(
         data={"name": table.name, "rows": len(table)},
         versions=versions.dates if versions else np.array([], "datetime64[D]"),
     )
-
-
-class _Origin(NamedTuple):
-    """One origin's forecasts by each model, how it read the table, and the version it saw.
-
-    `completed` counts the target's values that were corrected for the revisions to come.
-    """
-
-    time: int
-    cases: pd.DataFrame
-    quantiles: dict[str, np.ndarray]
-    learnt: Learnt
-    reading: Reading
-    as_of: np.datetime64 | None
-    completed: int
-
-
-class _Job(NamedTuple):
-    """The settings that all origins share. `rivals` are the baselines to forecast with as well."""
-
-    plan: Plan
-    rivals: list[str]
-    cumulative: bool | None
-    fill_zeros: bool | None
-    weekly: bool
-    releases: Releases | None
-
-    def run(
-        self, given: Panel, dates: Sequence[np.ndarray], as_of: np.datetime64 | None, backtest: bool
-    ) -> list[_Origin]:
-        """Forecast from each date, reading the table as a run on that day would have."""
-        readings = {
-            date: Reading.at(date, given, self.cumulative, self.fill_zeros) for date in dates
-        }
-        each: list[_Origin] = []
-        for reading in dict.fromkeys(readings.values()):
-            own = [date for date in dates if readings[date] == reading]
-            each += self._run_as(reading, given, own, as_of, backtest)
-        return sorted(each, key=lambda origin: origin.time)
-
-    def _run_as(
-        self,
-        reading: Reading,
-        given: Panel,
-        dates: Sequence[np.ndarray],
-        as_of: np.datetime64 | None,
-        backtest: bool,
-    ) -> Iterator[_Origin]:
-        model, horizon = self.plan.model, self.plan.horizon
-        panel = reading.apply(given, self.weekly)
-        history = as_reported = clean(panel, reading.totals)
-        doubt = np.zeros(len(panel.locations))
-        if self.releases and as_of is not None and model not in BASELINES:
-            earlier = self.releases.before(as_of, panel.step, reading, self.weekly)
-            completed, doubt = complete(panel, earlier, reading.totals)
-            history = clean(completed, reading.totals)
-        # In a backtest, the baselines need past errors to go by.
-        first = first_origin(history, horizon) if backtest else 0
-        times = [time_of(panel, date) for date in dates]
-        times = [time for time in times if time >= first and history.ready[time].any()]
-        if not times:
-            return
-        windows = Windows(history)
-        changed = int(np.sum(np.abs(history.target.reported - as_reported.target.reported) > 0))
-        for time, learnt in zip(times, learn(windows, times, self.plan), strict=True):
-            cases = cases_at(history, time, horizon)
-            quantiles = {model: predict(model, learnt, windows, cases, doubt)}
-            quantiles |= {name: predict_baseline(name, as_reported, cases) for name in self.rivals}
-            yield _Origin(time, describe(panel, cases), quantiles, learnt, reading, as_of, changed)
 
 
 def _baselines(history: History) -> Sequence[str]:
@@ -261,7 +188,7 @@ def _origins(
     return [*range(begin, last, every), last]
 
 
-def _scores(panel: Panel, history: History, each: list[_Origin]) -> pd.DataFrame:
+def _scores(panel: Panel, history: History, each: list[Origin]) -> pd.DataFrame:
     """A row for each model and forecast whose outcome is known, judged by the latest version."""
     cases = pd.concat([origin.cases for origin in each], ignore_index=True)
     if each[-1].as_of is not None:

@@ -9,6 +9,7 @@ from covjax.analyses.forecast import ensemble
 from covjax.analyses.forecast.hindsight import Hindsight
 from covjax.analyses.forecast.history import History
 from covjax.analyses.forecast.lessons import Lessons
+from covjax.analyses.forecast.prior.inputs import LONGEST_LEAD
 from covjax.analyses.forecast.prior.network import read_weights
 from covjax.analyses.forecast.prior.predict import Scale, outlook
 from covjax.analyses.forecast.windows import Cases, Windows
@@ -63,7 +64,9 @@ def learn_blend(
     """Each origin's blend, and the networks trained on the table if it has a use for them."""
     history = windows.history
     prior = read_weights(history.period)
-    hindsight = Hindsight(prior, windows, origins, horizon, keys[0][0], runner)
+    # The lessons hold for every horizon, so a very long one need not be tried in full.
+    tried = min(horizon, LONGEST_LEAD)
+    hindsight = Hindsight(prior, windows, origins, tried, keys[0][0], runner)
     records = ((origin, hindsight.record(origin)) for origin in origins)
     lessons = {origin: Lessons.of(record) for origin, record in records if record}
     useful = [origin for origin in lessons if lessons[origin].share >= _LEAST_SHARE]

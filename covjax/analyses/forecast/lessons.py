@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covjax.analyses.forecast import calibration
-from covjax.analyses.forecast.prior.predict import Outlook
+from covjax.analyses.forecast.prior.predict import PriorForecasts
 from covjax.metrics import LEVELS, quantile_score
 
 # For the shift.
@@ -39,7 +39,7 @@ class Record(NamedTuple):
     """
 
     ages: np.ndarray
-    forecasts: Outlook
+    forecasts: PriorForecasts
     rival: np.ndarray
     outcomes: np.ndarray
 
@@ -80,7 +80,7 @@ class Lessons(NamedTuple):
         share = _share(widths + shifts[..., None] / 2, rival, errors, weights)
         return cls(slopes, np.abs(regressors[known]).max(0, initial=1), factors, share)
 
-    def apply(self, forecasts: Outlook, rival: np.ndarray | None) -> np.ndarray:
+    def apply(self, forecasts: PriorForecasts, rival: np.ndarray | None) -> np.ndarray:
         """The corrected and blended quantiles, as (rows, horizons, levels)."""
         spread = forecasts.spread[..., None]
         regressors = _regressors(forecasts)
@@ -93,7 +93,7 @@ class Lessons(NamedTuple):
         return np.sort(quantiles + self.share * spread * _dissent((rival - quantiles) / spread))
 
 
-def _regressors(forecasts: Outlook) -> np.ndarray:
+def _regressors(forecasts: PriorForecasts) -> np.ndarray:
     """A constant, the network's guesses and its own growth, as (rows, horizons, regressors).
 
     The guesses are recent growth, here and elsewhere, and what earlier years did on these dates.

@@ -12,9 +12,9 @@ from covjax.analyses.forecast.panel import Panel, to_panel
 from covjax.analyses.forecast.reading import Reading
 from covjax.analyses.forecast.records import Columns, read_records
 from covjax.analyses.forecast.releases import Releases
-from covjax.analyses.forecast.revisions import complete
+from covjax.analyses.forecast.revisions import Completed, complete
 from covjax.analyses.forecast.rolling import Learnt, predict
-from covjax.analyses.forecast.versions import read_versions
+from covjax.analyses.forecast.versions import Versions, read_versions
 from covjax.analyses.forecast.windows import Cases, Windows, cases_at
 from covjax.data import TableLike, as_table
 from covjax.errors import InputError
@@ -70,31 +70,13 @@ class ForecastModel:
         columns = Columns(self.target, self.time, self.unit, self.features, self.fill_zeros or None)
         versions = read_versions(table, columns)
         records = read_records(versions.latest() if versions else table, columns)
-        panel = to_panel(records, table.name)
-        reading, weekly, first = (
-            Reading(self.totals, self.fill_zeros),
-            self.step == 7,
-            self.method == 1,
-        )
-        panel = reading.apply(panel, weekly)
-        if panel.step != self.step:
-            period = panel._replace(step=self.step).period
-            raise InputError(
-                f"This model forecasts {period}s, but {table.name} has {panel.period}s."
-            )
-        earlier = []
-        if versions and not first and self.name not in BASELINES:
-            earlier = Releases(versions, columns).before(
-                versions.dates[-1], self.step, reading, weekly
-            )
-        panel, doubt = complete(panel, earlier, self.totals)
-        history, origin = clean(panel, self.totals, bridge_zeros=first), panel.length - 1
+        panel, doubt = self._prepare(to_panel(records, table.name), versions, columns, table.name)
+        history = clean(panel, self.totals, bridge_zeros=self.method == 1)
         require_ready(history, table.name)
+        origin, windows = panel.length - 1, Windows(history, seasons=self.method > 1)
+        cases = cases_at(history, origin, self.horizon)
         learnt = Learnt(self.networks, self.factors, self.blend)
-        cases, windows = (
-            cases_at(history, origin, self.horizon),
-            Windows(history, seasons=not first),
-        )
+
         places, horizons = np.indices((len(panel.locations), self.horizon)).reshape(2, -1)
         quantiles = np.full((len(places), len(LEVELS)), np.nan)
         quantiles[history.ready[origin, places]] = predict(self.name, learnt, windows, cases, doubt)
@@ -104,6 +86,19 @@ class ForecastModel:
         order = np.argsort(first_rows[places], kind="stable")
         rows = rows.assign(prediction=quantiles[:, MEDIAN], **levels)
         return rows.take(order).reset_index(drop=True)
+
+    def _prepare(
+        self, given: Panel, versions: Versions | None, columns: Columns, name: str
+    ) -> Completed:
+        """The panel read as the model's own was, with its latest reports completed."""
+        reading, weekly = Reading(self.totals, self.fill_zeros), self.step == 7
+        panel, earlier = reading.apply(given, weekly), []
+        if panel.step != self.step:
+            raise InputError(f"{name} has a value per {given.period}, unlike the model's data.")
+        if versions and self.method > 1 and self.name not in BASELINES:
+            releases = Releases(versions, columns)
+            earlier = releases.before(releases.dates[-1], self.step, reading, weekly)
+        return complete(panel, earlier, self.totals)
 
 
 def require_ready(history: History, name: str) -> None:

@@ -32,14 +32,14 @@ _LEADS = {
 }
 
 
-class Outcomes(NamedTuple):
+class Followed(NamedTuple):
     """The log growth that followed, as (series, leads, 2), and each one's weight in the loss."""
 
     growth: np.ndarray
     weights: np.ndarray
 
 
-def draw_examples(period: str, count: int, seed: int) -> tuple[Described, Outcomes]:
+def draw_examples(period: str, count: int, seed: int) -> tuple[Described, Followed]:
     """`count` examples of forecasts by "day", "week" or "month", from tables of their own."""
     random, cadence = np.random.default_rng(seed), CADENCES[period]
     parts, total = [], 0
@@ -64,7 +64,7 @@ def _simulate(key: jax.Array, cadence: Cadence) -> Surveillance:
 
 def _examples(
     tables: Surveillance, end: int, leads: np.ndarray, cadence: Cadence, random: np.random.Generator
-) -> tuple[Described, Outcomes]:
+) -> tuple[Described, Followed]:
     """Forecasts from the periods before `end`, as users with less or other data would see them."""
 
     def sometimes(probability: float) -> np.ndarray:
@@ -105,7 +105,7 @@ def _examples(
     amounts = [future[:, leads - 1], np.column_stack([mean(future[:, :lead]) for lead in leads])]
     growth = np.log1p(np.stack(amounts, -1)) - now[:, None, None]
     weights = ~np.isnan(growth) * _weights(window.own, leads, cadence)
-    return described, Outcomes(np.nan_to_num(growth), weights.astype(np.float32))
+    return described, Followed(np.nan_to_num(growth), weights.astype(np.float32))
 
 
 def _weights(own: np.ndarray, leads: np.ndarray, cadence: Cadence) -> np.ndarray:

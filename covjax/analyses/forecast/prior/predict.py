@@ -62,7 +62,7 @@ class Scale(NamedTuple):
         return self.start + self.periods * self.unit * np.sign(logs) * np.expm1(np.abs(logs))
 
 
-class Outlook(NamedTuple):
+class PriorForecasts(NamedTuple):
     """Forecasts on the networks' log scale, with a row for each pair of an origin and a series.
 
     Attributes:
@@ -88,7 +88,7 @@ class Outlook(NamedTuple):
 
 def outlook(
     params: Any, history: History, times: np.ndarray, places: np.ndarray, horizon: int
-) -> Outlook:
+) -> PriorForecasts:
     """Forecast the series `places`, each from the data up to its entry in `times`, which rise."""
     origins, first = np.unique(times, return_index=True)
     each = zip(origins, np.split(places, first[1:]), strict=True)
@@ -105,16 +105,16 @@ def outlook(
     )
 
 
-def _forecast(params: Any, history: History, window: Window, horizon: int) -> Outlook:
+def _forecast(params: Any, history: History, window: Window, horizon: int) -> PriorForecasts:
     leads = np.arange(1, horizon + 1)
 
-    def forecast_slab(start: int) -> Outlook:
+    def forecast_slab(start: int) -> PriorForecasts:
         slab = Window(*(field[start : start + _SLAB] for field in window))
         described, now = describe(slab, leads, CADENCES[history.period])
         rows = np.arange(_SLAB) % len(now)
         growth = _apply(history.period, params, Described(*(part[rows] for part in described)))
         growth = np.asarray(growth)[: len(now), :, int(history.cumulative)]
-        return Outlook(now[:, None, None] + _widened(growth, leads), now, described.guesses)
+        return PriorForecasts(now[:, None, None] + _widened(growth, leads), now, described.guesses)
 
     first, *rest = range(0, len(window.own), _SLAB)
     # The first slab goes alone, so that no two threads compile the network.

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import optax
 
-from covjax.analyses.forecast.prior.examples import Outcomes, draw_examples
+from covjax.analyses.forecast.prior.examples import Followed, draw_examples
 from covjax.analyses.forecast.prior.network import NETWORKS, WEIGHTS, write_weights
 from covjax.metrics import LEVELS, quantile_score
 from covjax.training import Recipe, Variant, advance, init
@@ -24,7 +24,7 @@ _PASSES = 2
 _BATCH = 512
 
 
-def _loss(predictions: np.ndarray, targets: Outcomes) -> np.ndarray:
+def _loss(predictions: np.ndarray, targets: Followed) -> np.ndarray:
     scores = quantile_score(targets.growth, predictions, LEVELS.astype(np.float32))
     return scores * targets.weights[..., None]
 
