@@ -17,8 +17,8 @@ PERIOD = re.compile(
     rf"(?P<y>(?:19|20)\d\d)(?:(?:[-/_ ]|, )(?P<a>{_NUMBER})|(?P<b>\d\d|(?:k?w|m)\d\d?))(?:\.0)?"
     rf"|(?P<c>{_NUMBER})(?:[-/ ]|, )(?P<z>(?:19|20)\d\d)"
 )
-_ZONED = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d[\d:.]* ?"
-_UTC, _OFFSET = r"(?:Z|UTC|GMT|\+00(?::?00)?)", r"[-+]\d\d(?::?\d\d)?"
+_CLOCK = r"[T ](?P<hour>\d\d):(?P<minute>\d\d)[\d:.]* ?"
+_UTC, _OFFSET = r"Z|UTC|GMT|\+00(?::?00)?", r"(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?"
 # Seconds since 1970, or thousandths of them and so on, from 1973 to 2096.
 _EPOCH = r"(?:[1-9]\d{8}|[1-3]\d{9})(?:\d{3}){0,3}(?:\.0+)?"
 _NAT = np.datetime64("NaT", "D")
@@ -35,9 +35,13 @@ def parse_periods(texts: list[str], given: Conventions, name: str) -> Parsed:
     parts = [(one["y"] or one["z"], one["a"] or one["b"] or one["c"]) for one in found if one]
     periods = [(int(year), int(re.sub(r"\D", "", number))) for year, number in parts]
     marked = any("w" in number for _, number in parts)
-    values = np.full(len(texts), _NAT)
-    if given.weeks or marked or any(number > 12 for _, number in periods):
-        values[numbered], settled = _weeks(periods, given.weeks, marked)
+    values, last = np.full(len(texts), _NAT), max((number for _, number in periods), default=0)
+    if not marked and len(periods) > 1 and all(n == (year + 1) % 100 for year, n in periods):
+        return Parsed(values)  # seasons such as 2016/17 are labels
+    if not (marked or given.weeks) and len({year for year, _ in periods}) > 1 and last < 5:
+        return Parsed(values)  # and so are quarters and terms
+    if given.weeks or marked or last > 12:
+        values[numbered], settled = _weeks(periods, given.weeks, marked, suggests(name, "mmwr"))
         problem = "is an ISO or an MMWR week, which differ that year. Pass --weeks iso or mmwr"
         return Parsed(values).with_fault(numbered & (not settled), problem)
     values[numbered] = [f"{year}-{number:02}-01" if number else "NaT" for year, number in periods]
@@ -47,7 +51,7 @@ def parse_periods(texts: list[str], given: Conventions, name: str) -> Parsed:
 
 
 def _weeks(
-    periods: list[tuple[int, int]], system: str | None, marked: bool
+    periods: list[tuple[int, int]], system: str | None, marked: bool, named_mmwr: bool
 ) -> tuple[np.ndarray, bool]:
     """The weeks' dates, and whether their calendar is known or makes no difference."""
     iso, mmwr = (np.array([_week(*one, s) for one in periods], "M8[D]") for s in ("iso", "cdc"))
@@ -58,7 +62,7 @@ def _weeks(
         (np.isnat(days).sum(), np.ptp(np.append(days[~np.isnat(days)], days[:1])).astype(int))
         for days in (iso, mmwr)
     )
-    if misfit_mmwr < misfit_iso:
+    if misfit_mmwr < misfit_iso or (misfit_mmwr == misfit_iso and named_mmwr):
         return mmwr, True
     same_weeks = not np.any(np.abs(mmwr - iso - np.timedelta64(5, "D")) > np.timedelta64(0, "D"))
     return iso, marked or same_weeks or bool(misfit_iso < misfit_mmwr)
@@ -74,27 +78,40 @@ def _week(year: int, number: int, system: str) -> object:
 
 def in_zone(parsed: Parsed, texts: pa.Array, given: Conventions, epochs: bool) -> Parsed:
     """`parsed`, with the instants among the texts on the day that they have in the user's zone."""
-    stamped = matching(texts, _ZONED + (f"(?:{_UTC}|{_OFFSET})" if given.timezone else _UTC))
+    zones = f"{_OFFSET}|{_UTC}" if given.timezone else _UTC
+    stamped = matching(texts, f".*{_CLOCK}(?:{zones})") & ~np.isnat(parsed.values)
     counted = matching(texts, _EPOCH) & epochs
-    if not (chosen := stamped | counted).any():
+    if not (chosen := counted if counted.any() else stamped).any():
         return parsed
     written = texts.filter(chosen).to_pandas()
-    if counted[chosen].all():
+    if counted.any():
         counts = written.astype(float)
-        seconds = counts / 1000 ** (np.log10(counts / 1e8) // 3)
-        instants = pd.to_datetime(seconds.round(), unit="s", utc=True)
+        seconds = (counts / 1000 ** (np.log10(counts / 1e8) // 3)).round()
     else:
-        written = written.str.replace(" ?(UTC|GMT)", "Z", regex=True)
-        instants = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
+        seconds = 86_400 * parsed.values[chosen].astype(int) + 60 * _minutes_in_utc(written)
+    instants = pd.to_datetime(seconds, unit="s", utc=True)
     local = instants.dt.tz_convert(given.timezone or "UTC").dt.tz_localize(None)
     values = parsed.values.copy()
     values[chosen] = local.to_numpy("datetime64[D]")
-    # East of Greenwich, midnight falls on the day before in UTC. Summer time makes it two times.
-    hours = ((local - local.dt.normalize()) / pd.Timedelta(hours=1)).unique()
-    midnights = len(hours) <= 2 and all((hours % 0.25 == 0) & (hours >= 11))
-    midnights &= not given.timezone and list(hours) != [12]
     problem = (
         "could be a local midnight, written in UTC, and so stand for the next day. Name the zone "
         "whose days count, as in --timezone Europe/Berlin or --timezone UTC"
     )
-    return Parsed(values, parsed.faults).with_fault(chosen & midnights, problem)
+    doubtful = chosen & (not given.timezone and _may_be_midnights(seconds % 86_400 / 3600))
+    return Parsed(values, parsed.faults).with_fault(doubtful, problem)
+
+
+def _minutes_in_utc(written: pd.Series) -> pd.Series:
+    """The minutes from the written day's start in UTC."""
+    parts = written.str.extract(f"{_CLOCK}(?:{_OFFSET}|{_UTC})$")
+    clock = parts.drop(columns="sign").astype(float).fillna(0)
+    offset = np.where(parts["sign"] == "-", -1, 1) * (60 * clock["hours"] + clock["minutes"])
+    return 60 * clock["hour"] + clock["minute"] - offset
+
+
+def _may_be_midnights(hours: pd.Series) -> bool:
+    """In the east, midnight falls on the day before in UTC. Summer time makes it two times."""
+    usual = hours.value_counts(normalize=True)[:2]
+    usual = usual[usual > 0.05]
+    on_the_clock = np.all(usual.index % 0.25 == 0)
+    return bool(usual.sum() > 0.9 and on_the_clock and usual.index.max() >= 11)

@@ -67,7 +67,7 @@ def quote(text: str) -> str:
 
 def spell(value: object) -> str:
     """A typed cell as the text that a CSV file would hold: 1001.0 is "1001"."""
-    if value is None or value != value:
+    if value is None or value is pd.NaT or (isinstance(value, float) and value != value):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))
@@ -117,6 +117,9 @@ def from_series(series: pd.Series) -> pa.ChunkedArray:
         series = series.dt.start_time
     if series.dtype.kind == "m":
         series = series / _DAY
+    if isinstance(kind := series.dtype, np.dtype) and kind.kind in "iuf":
+        # Arrow takes neither a foreign byte order nor more than double precision.
+        series = series.astype(np.float64 if kind.itemsize > 8 else kind.newbyteorder("="))
     if series.dtype.kind in "biufM" or pd.api.types.is_string_dtype(series):
         values = series.to_numpy() if isinstance(series.dtype, pd.SparseDtype) else series
         cells = pa.table({"cells": pa.array(values, from_pandas=True)})[0]

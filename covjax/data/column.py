@@ -52,8 +52,10 @@ class Column:
         load: Callable[[], pa.ChunkedArray],
         given: Conventions,
         separator: str | None = None,
+        file_uses: Callable[[str], bool] = lambda mark: False,
     ) -> None:
         self.name, self.load, self.given, self.separator = name, load, given, separator
+        self.file_uses = file_uses
         self.known: dict[object, Any] = {}
 
     @_once
@@ -86,8 +88,11 @@ class Column:
             return written
         digits = written.texts.to_pandas().str.replace(r"\.0+$", "", regex=True)
         value = digits.str.lstrip("0").where(digits != "", "none")
+        # The state 01 and the county 00001 both kept their zeros, and so differ.
+        padded = digits.str.startswith("0").groupby(value).transform("sum")
         longest = digits.str.len().groupby(value).transform("idxmax")
-        return written.respelt(pa.array(digits[longest], pa.string()))
+        spelt = np.where(padded > 1, digits, digits[longest])
+        return written.respelt(pa.array(spelt, pa.string()))
 
     @_once
     def numbers(self) -> Parsed:
@@ -98,7 +103,8 @@ class Column:
             parsed = Parsed(values)
         else:
             codes, texts = self.without_codes()
-            parsed = parse_numbers(texts, self.given.decimal, self.separator).take(codes)
+            parsed = parse_numbers(texts, self.given.decimal, self.separator, self.file_uses)
+            parsed = parsed.take(codes)
         if not self.given.missing:
             return parsed
         coded = np.isin(parsed.values, pd.to_numeric(self.given.missing, errors="coerce"))
@@ -116,6 +122,11 @@ def joined(parts: Sequence[Column]) -> Column:
     def load() -> pa.ChunkedArray:
         texts = [texts.take(codes) for codes, texts in (part.keys() for part in parts)]
         whole = pc.binary_join_element_wise(*texts, ", ")
-        return pa.chunked_array([pc.utf8_trim(whole, ", ")])
+        if all(matching(part.keys().texts, r"\d*").all() for part in parts):
+            # A year without its week is no time at all.
+            return pa.chunked_array([pc.if_else(matching(whole, r"\d+(, \d+)+"), whole, None)])
+        short = pc.utf8_trim(whole, ", ")
+        distinct = len(short.unique()) == len(whole.unique())
+        return pa.chunked_array([short if distinct else whole])
 
     return Column(",".join(part.name for part in parts), load, parts[0].given)

@@ -43,7 +43,10 @@ class Conventions:
 
     def __post_init__(self) -> None:
         for name in ("missing", "real", "categories", "ignore"):
-            object.__setattr__(self, name, as_names(getattr(self, name)))
+            given = getattr(self, name)
+            # Codes may come as one text, just as a message spells them: "-99,-88".
+            listed = isinstance(given, str) and name in ("missing", "real")
+            object.__setattr__(self, name, as_names(given.split(",") if listed else given))
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) not in (None, *choices):
                 option, listed = name.replace("_", "-"), " or ".join(map(repr, choices))

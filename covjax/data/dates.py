@@ -78,6 +78,10 @@ def _parse_days(texts: list[str], given: Conventions, serials: bool, name: str) 
     dated = ~(np.isnat(dmy) & np.isnat(mdy))
     if not dated.any():
         return calendars.parse_periods(texts, given, name)
+    if not dated.all():  # among days, a month stands for its first
+        months = [re.sub(r"^(\d{4}-\d\d)$", r"\1-01", text) for text in texts]
+        if months != texts:
+            return _parse_days(months, given, serials, name)
     doubtful = dated & (dmy != mdy)
     # 13/04/2020 tells the order. And nobody puts the month first in 03.04.2020.
     lead = int(np.isnat(mdy).sum()) - int(np.isnat(dmy).sum())

@@ -118,8 +118,11 @@ def _parse(name: str, data: bytes, head: str, separator: str) -> Cells:
         )
     if (empty := grid.empty_rows).size:
         # Arrow reads a blank line as it reads ",,". It is a row only within a single column.
-        starts = np.flatnonzero(text == text[-1])[empty - 2] + 1
-        written = np.array([data[start] not in b"\r\n" for start in starts])
+        if lines == len(body) + top + 1:
+            starts = np.flatnonzero(text == text[-1])[empty - 2] + 1
+            written = np.array([data[start] not in b"\r\n" for start in starts])
+        else:  # lines and rows differ, for a line break in a cell or mixed line ends
+            written = np.array([*map(bool, _records(data.decode(), separator))])[empty - 1]
         within = (width == 1) & (empty < grid.row_numbers.max(initial=0))
         grid = grid._replace(empty_rows=empty[written | within])
     return grid

@@ -12,9 +12,23 @@ from covjax.data.identities import (
     NESTED,
     NUMBERED,
     Scene,
+    find_cluster,
+    makes_clusters,
+    named_as_axis,
     named_as_code,
 )
-from covjax.data.patterns import Profile, balanced, differs_between, fixes, follows, never_repeats
+from covjax.data.patterns import (
+    FEWEST_CODES,
+    Profile,
+    balanced,
+    differs_between,
+    fixes,
+    follows,
+    never_repeats,
+    numbers_rows,
+    sorted_along,
+    spacing,
+)
 from covjax.data.table import Table
 from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
@@ -33,14 +47,17 @@ def ask_if_open(
             _confirm_left_out(scene, column, reason)
         elif scene.features is None:
             _confirm_feature(scene, column, units_wanted)
+        elif scene.unit_option == "--group" and units_wanted and not reason:
+            _confirm_unused(scene, column)
         if reason == NESTED and scene.units is None:
             _refuse_repeated_units(scene, column)
 
 
 def refuse_weeks_without_year(time: Profile, others: list[Profile]) -> None:
     """Week numbers alone would put this January before last December."""
-    if time.whole and time.levels[0] == 1 and time.levels[-1] in (12, 52, 53):
-        for year in (one for one in others if one.years and np.ptp(one.levels) == one.count - 1):
+    last = time.levels[-1] if time.whole and time.levels[0] >= 1 else 0
+    if last in (12, 52, 53) or (0 < last < 52 and suggests(time.name, "week")):
+        for year in (one for one in others if one.years and one.count <= 30):
             both = quote(f"{year.name},{time.name}")
             raise InputError(
                 f"{quote(time.name)} seems to start again in each {quote(year.name)}. Pass "
@@ -58,9 +75,31 @@ def _question(scene: Scene, column: Profile, doubt: str) -> InputError:
 
 def _confirm_feature(scene: Scene, column: Profile, units_wanted: bool) -> None:
     """Stop if a column that would be a feature is named like an id."""
+    if _numbers_sorted_rows(scene, column):
+        raise _question(scene, column, "looks like a numbering, yet the target goes with it")
     could_be_id = column.whole or (column.kind == "text" and units_wanted)
     if could_be_id and column.count >= FEWEST_UNITS and suggests(column.name, "id"):
         raise _question(scene, column, "is named like an id, but its values could be an input")
+
+
+def _numbers_sorted_rows(scene: Scene, column: Profile) -> bool:
+    """Whether it may be a serial number such as 10, 20, 30, given after sorting by the target."""
+    if not (column.whole and column.count >= FEWEST_CODES and never_repeats(column)):
+        return False
+    alone = len(scene.columns) == 1
+    unexplained = spacing(column) and not (column.years or alone or named_as_axis(column))
+    return bool(named_as_code(column) or unexplained) and sorted_along(column, scene.outcome)
+
+
+def _confirm_unused(scene: Scene, column: Profile) -> None:
+    """Stop if a column beside the named inputs is named like an id, and its rows are alike."""
+    settled = find_cluster(scene, [column], {})
+    if suggests(column.name, "id") and not settled and makes_clusters(scene, column):
+        name = quote(column.name)
+        raise InputError(
+            f"{scene.table.name}: rows with the same {name} are alike. Pass --group {name} to test "
+            "on new ones, or --cv shuffled to test on further rows of the same ones."
+        )
 
 
 def _confirm_left_out(scene: Scene, column: Profile, reason: str) -> None:
@@ -68,9 +107,13 @@ def _confirm_left_out(scene: Scene, column: Profile, reason: str) -> None:
     if column.kind == "text":
         _refuse_measurements(scene.table, column)
     if reason != NESTED and _confounds(scene, column):
-        doubt = f"has {column.count:,} labels, which go with both the group and the target"
-        raise _question(scene, column, doubt)
-    if named_as_code(column):
+        name = quote(column.name)
+        raise InputError(
+            f"{scene.table.name}: column {name} has {column.count:,} labels, which go with both "
+            f"the group and the target. To adjust for them, pass --categories {name} and name it in "
+            f"--features. Otherwise pass --ignore {name}."
+        )
+    if named_as_code(column) and not named_as_axis(column):
         return
     if reason == NUMBERED and differs_between(column, scene.outcome):
         raise _question(scene, column, "could hold ids or categories")
@@ -87,16 +130,27 @@ def _confirm_left_out(scene: Scene, column: Profile, reason: str) -> None:
 def _would_be_missed(scene: Scene, column: Profile) -> bool:
     """Ids often drift a little with the target. That matters if it is much, or if it confounds."""
     confounding = scene.group is not None and follows(column, scene.group.values)
-    if suggests(column.name, "axis"):
+    if named_as_axis(column):
         return follows(column, scene.outcome) or differs_between(column, scene.outcome)
+    if not (spacing(column) or numbers_rows(column)) and never_repeats(column):
+        # Long numbers may be a population, so a mere hint of a trend is enough to ask.
+        outcomes = [scene.outcome, *([scene.group.values] if scene.group else [])]
+        return any(follows(column, outcome, chance=0.1) for outcome in outcomes)
     return follows(column, scene.outcome, at_least=0 if confounding else _STRONG)
 
 
 def _confounds(scene: Scene, column: Profile) -> bool:
     """Whether labels such as sites differ in their share of each group, and in their outcome."""
-    if scene.group is None or scene.units is not None or column.count > column.known.sum() / 3:
+    if scene.group is None:
         return False
-    return differs_between(column, scene.group.values) and differs_between(column, scene.outcome)
+    # Each unit counts once.
+    units = np.arange(len(column.codes)) if scene.units is None else scene.units
+    rows = np.unique(units, return_index=True)[1]
+    labels = column.take(rows)
+    if column.count > labels.known.sum() / 3:
+        return False
+    outcomes = scene.group.values, scene.outcome
+    return all(differs_between(labels, outcome[rows]) for outcome in outcomes)
 
 
 def _refuse_measurements(table: Table, column: Profile) -> None:

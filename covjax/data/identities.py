@@ -98,14 +98,27 @@ def find_cluster(scene: Scene, free: list[Profile], reasons: dict[str, str]) -> 
         found = [one for one in left_out if reasons[one.name] == NESTED]
     else:
         # A model is asked about new individuals, who are the smallest clusters.
-        found = [one for one in left_out[::-1] if _makes_clusters(scene, one)]
+        found = [one for one in left_out[::-1] if makes_clusters(scene, one)]
+        # Beside named inputs, any labels count by which an input gives their rows away.
+        named = [one for one in scene.columns if one.name in (scene.features or ())]
+        found += [
+            one for one in sorted(free, key=lambda one: -one.count) if _given_away(one, named)
+        ]
     return found[0].name if found else None
+
+
+def _given_away(column: Profile, inputs: list[Profile]) -> bool:
+    """Whether a measured input is a trait of the column's labels, and not a number's rescaling."""
+    if column.count < FEWEST_UNITS or column.years or (column.numeric and not column.whole):
+        return False
+    traits = fixes(column, [one for one in inputs if _is_measured(one)])
+    return any(not (column.numeric and sorted_along(column, one.values)) for one in traits)
 
 
 def _about_labels(scene: Scene, column: Profile, units_wanted: bool) -> str:
     rows = column.known.sum()
     if column.count > min(_MOST_CATEGORIES, max(2, rows / 2)):
-        return IDS if _makes_clusters(scene, column) else _NAMES
+        return IDS if makes_clusters(scene, column) else _NAMES
     if not units_wanted or column.count < max(FEWEST_CODES, np.sqrt(rows)):
         return ""
     # Many labels with few rows each are individuals, if they have traits or a visit schedule.
@@ -133,10 +146,11 @@ def _about_numbers(scene: Scene, column: Profile) -> str:
     step = spacing(column)
     if never_repeats(column):
         return IDS if (step or long_codes(column)) and not _tells(scene, column) else ""
-    # Units outnumber the rows that each has. The twelve months of a long series do not.
-    if column.count**2 < column.known.sum():
+    traits = [one for one in fixes(column, scene.columns) if wanders(one, column)]
+    # Units outnumber the rows that each has, or have measurements of their own. Months do not.
+    if column.count**2 < column.known.sum() and not any(_is_measured(one) for one in traits):
         return ""
-    has_traits = any(wanders(one, column) for one in fixes(column, scene.columns))
+    has_traits = bool(traits)
     if has_traits and (step or np.sum(np.diff(column.levels) == 1) >= 2 * FEWEST_CODES):
         return "" if _is_trait(scene, column) else IDS
     if not (has_traits or balanced(column)) or not differs_between(column, scene.outcome):
@@ -144,10 +158,18 @@ def _about_numbers(scene: Scene, column: Profile) -> str:
     return "" if _tells(scene, column) or _is_trait(scene, column) else IDS
 
 
+def _is_measured(column: Profile) -> bool:
+    return column.numeric and column.count >= FEWEST_UNITS
+
+
 def _is_axis(scene: Scene, column: Profile) -> bool:
     """Whether a counter is a day or the like. Its values cannot tell that from a serial number."""
-    named = suggests(column.name, "axis") and not named_as_code(column)
-    return named and follows(column, scene.outcome) and not sorted_along(column, scene.outcome)
+    is_trend = follows(column, scene.outcome) and not sorted_along(column, scene.outcome)
+    return named_as_axis(column) and is_trend
+
+
+def named_as_axis(column: Profile) -> bool:
+    return suggests(column.name, "axis") and not suggests(column.name, "id") and column.name != "X"
 
 
 def named_as_code(column: Profile) -> bool:
@@ -179,7 +201,7 @@ def _is_trait(scene: Scene, column: Profile) -> bool:
     return any(fixes(one, [column]) for one in scene.columns if names_units(one))
 
 
-def _makes_clusters(scene: Scene, column: Profile) -> bool:
+def makes_clusters(scene: Scene, column: Profile) -> bool:
     """Whether rows with one value have so much in common that a model could recognise them."""
     if not FEWEST_UNITS <= column.count < column.known.sum():
         return False

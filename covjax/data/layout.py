@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covjax.data.cells import NO, NO_VALUE, YES, fold, is_text, quote, spell, to_mask
+from covjax.data.cells import NO, NO_TEXT, NO_VALUE, YES, fold, is_text, quote, spell, to_mask
 
 Row = Sequence[str]
 
@@ -19,6 +19,7 @@ HEAD_ROWS = 60
 
 _VALUE = re.compile(r"[-+−<>]?[.,]?\d[-+\d.,:/' \xa0\u202feETZ%]*")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+_BAND = re.compile(r"\d+-\d+|<\d+|>\d+|\d+\+")
 _PERIOD = re.compile(r"\d{4}|\d+\D\d+\D\d")
 _PROSE = re.compile(r"[*#©_`(\[]|-{3}|\d\)|.*:|.*\w{4}\.$|(?:\S+\s+){4}")
 
@@ -148,10 +149,15 @@ def _begins_with_units(body: pa.Table) -> bool:
     """Whether the first row has only words, and none of them in a column of words."""
     if len(body) < 2 or not _is_words(first := _row(body, 0)):
         return False
+    if any(cell and fold(cell) in NO_TEXT for cell in first):
+        return False
     worded = [i for i, cell in enumerate(first) if fold(cell) not in NO_VALUE]
-    below = (body[i][1:20].to_pylist() for i in worded)
-    above_values = all(any(_is_value(spell(cell)) for cell in cells) for cells in below)
-    return above_values and bool(worded or "-" in first)  # a dash is the unit of a pure number
+    below = ([spell(cell).strip() for cell in body[i][1:20].to_pylist()] for i in worded)
+    above_values = all(
+        any(_is_value(c) and not _BAND.fullmatch(c) for c in cells) for cells in below
+    )
+    # A dash is the unit of a pure number.
+    return above_values and ("-" in first or any(re.search(r"[\w%°€$]", first[i]) for i in worded))
 
 
 def _end_of_data(body: pa.Table, numbers: np.ndarray, ragged: Collection[int]) -> int:

@@ -1,6 +1,7 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -38,12 +39,19 @@ def plain_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
     return values if proved else None
 
 
-def parse_numbers(texts: pa.Array, decimal: str | None, separator: str | None) -> Parsed:
-    """Distinct texts as numbers. 12% is 0.12, as a workbook stores it."""
+def parse_numbers(
+    texts: pa.Array, decimal: str | None, separator: str | None, file_uses: Callable[[str], bool]
+) -> Parsed:
+    """Distinct texts as numbers. 12% is 0.12, as a workbook stores it.
+
+    Args:
+        file_uses: whether another column has a decimal mark. That settles nothing, but it can
+            call the format's habit into question.
+    """
     filled = ~among(texts, NO_VALUE)
     unit = _shared_unit(texts.filter(filled & ~among(texts, ["0"])))
     digits = pc.replace_substring_regex(texts, rf"\pZ?{re.escape(unit)}\pZ?", "") if unit else texts
-    found = _decimal_mark(digits, decimal, separator)
+    found = _decimal_mark(digits, decimal, separator, file_uses)
     mark = found or "."
     valid = matching(digits, _pattern(mark))
     plain = pc.replace_substring_regex(digits.filter(valid), f"[{_OTHER[mark]}{_SPACES}+]", "")
@@ -77,7 +85,9 @@ def _pattern(decimal: str) -> str:
     return rf"[-+−]?(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
 
 
-def _decimal_mark(texts: pa.Array, given: str | None, separator: str | None) -> str | None:
+def _decimal_mark(
+    texts: pa.Array, given: str | None, separator: str | None, file_uses: Callable[[str], bool]
+) -> str | None:
     """The column's decimal mark, from its own values and the file's format. None if it is open."""
     doubtful = texts.filter(matching(texts, _EITHER))
     point, comma = matching(texts, _pattern(".")), matching(texts, _pattern(","))
@@ -92,12 +102,13 @@ def _decimal_mark(texts: pa.Array, given: str | None, separator: str | None) -> 
     mark = doubtful[0].as_py()[-4]
     if matching(texts, r"[1-9]\d{0,2}").any() and not lone:
         # Whoever writes 7 and not 7,000 for seven does not write 1,200 for 1.2.
-        if separator != "," and matching(doubtful, ".*0").any():
+        if separator in (";", None) and matching(doubtful, ".*0").any():
             return _OTHER[mark]
         if separator != "," or mark == ".":
             return None  # 987 beside 1.234 looks like a count
     habits = {(",", "."): ".", (",", ","): ".", (";", ","): ",", (None, "."): "."}
-    return habits.get((separator, mark))
+    usual = habits.get((separator, mark))
+    return None if usual and file_uses(_OTHER[usual]) else usual
 
 
 def _shared_unit(texts: pa.Array) -> str:

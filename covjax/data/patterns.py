@@ -16,6 +16,8 @@ from covjax.data.table import Kind, Table
 _CHANCE = 1e-3
 # Fewer different values show no pattern in their spacing or order.
 FEWEST_CODES = 12
+# What surveys and registers write for "refused", "not asked" and "unknown".
+_CODES = [9, 99.9, 999.9, 98, 998, 9998, *(int(d * n) for d in "789" for n in range(2, 7))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,33 +110,35 @@ def differs_between(label: Profile, outcome: np.ndarray) -> bool:
     between = np.sum(np.bincount(codes, ranks) ** 2 / np.maximum(sizes, 1))
     within = max(np.sum(ranks**2) - between, 1e-12)
     labels = np.count_nonzero(sizes)
-    if not 1 < labels < len(codes):
+    if labels < 2 or len(codes) < labels + 5:
         return False
     ratio = between / (labels - 1) / (within / (len(codes) - labels))
     return bool(scipy.special.fdtrc(labels - 1, len(codes) - labels, ratio) < _CHANCE)
 
 
-def follows(number: Profile, outcome: np.ndarray, at_least: float = 0) -> bool:
+def follows(
+    number: Profile, outcome: np.ndarray, at_least: float = 0, chance: float = _CHANCE
+) -> bool:
     """Whether the outcome goes with the number's size, as a trend or as any smooth curve.
 
     Each distinct number counts once, so a patient's many rows are not mistaken for a trend.
-    `at_least` is the correlation that it takes, beyond being no chance.
+    `at_least` is the correlation that it takes, beyond being less likely than `chance`.
     """
     codes, ranks = _ranks(number, outcome)
     # Two branches that part along the number show in the distance from the middle alone.
     means = pd.DataFrame({"level": ranks, "spread": np.abs(ranks)}).groupby(codes).mean()
-    return any(_is_smooth(means[name].to_numpy(), at_least) for name in means)
+    return any(_is_smooth(means[name].to_numpy(), at_least, chance) for name in means)
 
 
-def _is_smooth(means: np.ndarray, at_least: float) -> bool:
+def _is_smooth(means: np.ndarray, at_least: float, chance: float) -> bool:
     if len(means) < 4 or np.ptp(means[1:-1]) < 1e-9:
         return False
     trend = np.corrcoef(means, np.arange(len(means)))[0, 1]
     likeness = np.corrcoef(means[1:], means[:-1])[0, 1]
     strongest = min(max(abs(trend), likeness), 0.999999)
-    chance = scipy.special.ndtr(-np.arctanh(strongest) * np.sqrt(len(means) - 3))
+    likelihood = 2 * scipy.special.ndtr(-np.arctanh(strongest) * np.sqrt(len(means) - 3))
     # A dozen means, as of the months, could not pass the usual test.
-    return bool(strongest > at_least and chance < (0.02 if len(means) < 20 else _CHANCE / 2))
+    return bool(strongest > at_least and likelihood < max(chance, 0.04 * (len(means) < 20)))
 
 
 def sorted_along(number: Profile, values: np.ndarray) -> bool:
@@ -186,15 +190,19 @@ def balanced(label: Profile) -> bool:
 def codes_for_missing(values: np.ndarray) -> list[float]:
     """Values such as -99 or 9999 that lie apart from all the others."""
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    coded = np.isin(np.abs(levels), [9, 77, 88, 99, 888, 999, 9999, 99_999, 999_999])
-    coded |= (levels == -1) & (counts > 2) & (np.sum(levels >= 0) > 4)
-    rest = levels[~coded]
+    nines = np.isin(np.abs(levels), _CODES)
+    negative = levels < 0
+    # Among amounts, a few negative values that are more common than zero are no tail of theirs.
+    common = counts > max(2, counts[levels == 0].sum())
+    odd = negative & common & (negative.sum() <= 3) & (np.sum(levels >= 0) > 4)
+    rest = levels[~(nines | odd)]
     if not len(rest):
         return []
     reach = 3 * max(np.ptp(rest), 10)
-    apart = (levels < rest[0] - reach) | ((levels > rest[-1] + reach) & (counts > 1))
-    impossible = (levels < 0) & (rest[0] >= 0) & ((counts > 1) | (levels < -9))
-    return levels[coded & (apart | impossible)].tolist()
+    below = (levels < rest[0] - reach) | ((levels < 5 * min(rest[0], 0)) & (counts > 1))
+    below |= (levels < -9) & (rest[0] >= 0)
+    above = (levels > rest[-1] + np.where(counts > 1, reach, 10 * reach)) & (levels >= 99)
+    return levels[(nines & (below | above)) | (odd & (rest[0] >= 0))].tolist()
 
 
 def omits_zeros(values: np.ndarray, gaps: int, at_most: float = np.inf) -> bool:

@@ -76,12 +76,14 @@ def find_roles(
         clusters: whether to look for ids that repeat, or for labels that lie within the groups.
         unit_option: the command's option for a column whose rows belong together.
     """
-    chosen = list(dict.fromkeys(map(table.column, (*as_names(features), *also))))
+    asked = (part for name in (*as_names(features), *also) for part in table.parts(name))
+    chosen = list(dict.fromkeys(asked))
     roles = _named_roles(table, target, named, chosen)
     group, unit, time = (named.get(role) for role in ("group", "unit", "time"))
     profiles = _profiles(table)
     if time and len(table.parts(time)) == 1:
-        refuse_weeks_without_year(Profile.of(table, table.column(time)), profiles)
+        others = [one for one in profiles if one.name not in chosen]
+        refuse_weeks_without_year(Profile.of(table, table.column(time)), others)
     scene = Scene(
         table=table,
         columns=[one for one in profiles if roles.get(one.name) != "target" and one.count > 1],
@@ -224,7 +226,7 @@ def _case_tells(table: Table, column: Profile, targets: np.ndarray) -> bool:
     """Whether spellings such as AA and aa differ in their outcome, and so are not one category."""
     codes, spellings = table.levels(column.name)
     folded = categories(spellings)[0]
-    if folded.max() == 0 or column.name in map(table.column, table.conventions.categories):
+    if folded.max() == 0 or column.name in table.conventions.categories:
         return True
     for label in np.flatnonzero(np.bincount(folded) > 1):
         own = np.where(folded[codes] == label, codes, -1)
@@ -236,6 +238,7 @@ def _case_tells(table: Table, column: Profile, targets: np.ndarray) -> bool:
 def _shape(column: Profile) -> tuple[int, float]:
     """Figures that tell columns apart, whatever their units and the order of their rows."""
     values = column.values[column.known]
+    values = values / (np.abs(values).max(initial=0) or 1)
     return column.count, _moment(values, (values - values.mean()) ** 2) if len(values) else 0.0
 
 
@@ -243,4 +246,6 @@ def _moment(first: np.ndarray, second: np.ndarray) -> float:
     """Their correlation, rounded so that the order of a sum cannot change it."""
     if np.ptp(first) == 0 or np.ptp(second) <= 1e-9 * np.abs(second).max():
         return 0.0
-    return round(float(np.corrcoef(first, second)[0, 1]), 7)
+    return round(
+        float(np.corrcoef(first / np.abs(first).max(), second / np.abs(second).max())[0, 1]), 7
+    )

@@ -2,14 +2,14 @@
 
 import difflib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from covjax.data.cells import fold, quote, tidy
+from covjax.data.cells import fold, is_text, matching, quote, tidy
 from covjax.data.column import Column, joined
 from covjax.data.conventions import Conventions, as_names
 from covjax.errors import InputError
@@ -43,13 +43,27 @@ class Sheet:
         self.all_rows = np.arange(len(self.row_numbers))
         names = tidy(pa.array(self.header, pa.string())).to_pylist()
         self.columns = [
-            Column(name or f"Unnamed: {i}", partial(self.cells, i), self.given, self.separator)
+            Column(
+                name or f"Unnamed: {i}",
+                partial(self.cells, i),
+                self.given,
+                self.separator,
+                self._uses_mark,
+            )
             for i, name in enumerate(names)
         ]
         self._found: dict[object, Column] = {}
         self._by_name: dict[str, list[Column]] = {}
         for column in self.columns:
             self._by_name.setdefault(_key(column.name), []).append(column)
+        spelt = {
+            option: [self._find(part).name for name in names for part in self.parts(name)]
+            for option, names in (
+                ("ignore", self.given.ignore),
+                ("categories", self.given.categories),
+            )
+        }
+        self.given = replace(self.given, ignore=spelt["ignore"], categories=spelt["categories"])
 
     @cached_property
     def sha256(self) -> str:
@@ -71,6 +85,14 @@ class Sheet:
         if key not in self._found:
             self._found[key] = self._join(name)
         return self._found[key]
+
+    def _uses_mark(self, mark: str) -> bool:
+        """Whether some column plainly has this decimal mark, as in 36,5."""
+        samples = (column.cells()[:200].drop_null() for column in self.columns)
+        decimals = rf"\s*-?\d+[{mark}]\d\d?\s*"
+        return any(
+            matching(one, decimals).mean() > 0.8 for one in samples if is_text(one) and len(one)
+        )
 
     def asked_for(self) -> list[str]:
         """The columns that have been looked up so far."""

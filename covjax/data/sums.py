@@ -15,8 +15,12 @@ from covjax.data.vocabulary import suggests
 _PROOF = 12
 # Suppressed or rounded parts leave this much of a labelled total unexplained.
 _SLACK = 0.05
+# Without a label, a sum may be off by this share, as when each part was rounded.
+_ROUNDING = 0.002
 _SAMPLED_GROUPS = 30
 _MOST_KEYS = 6
+# A quick search of many labels, before the vocabulary looks at those that it finds.
+_SUM_HINT = "total|sum|gesamt|ergebnis|all|ensemble|计"
 
 
 def without_sums(table: Table, target: str, columns: list[Profile]) -> Table:
@@ -27,18 +31,33 @@ def without_sums(table: Table, target: str, columns: list[Profile]) -> Table:
     values = np.nan_to_num(np.array([one.values for one in amounts]).reshape(-1, len(table)).T)
     labelled, label_column = labelled_as_sums(table, [c.name for c in columns if c.kind == "text"])
     sums = _find_sums(values, [one for one in columns if one.name != target], labelled)
+    _refuse_total_with_gaps(table.take(~sums), target)
     outcome, doubtful = table.readable(target), labelled & ~sums
     if doubtful.any() and not doubtful.all():
-        larger = np.nansum(outcome[doubtful]) / doubtful.sum() > 1.5 * np.nanmean(
-            outcome[~labelled]
-        )
-        if (larger and np.nanmin(outcome) >= 0) or (doubtful[-1] and labelled.sum() == 1):
+        own, others = np.nan_to_num(outcome[doubtful]), np.nan_to_num(outcome[~labelled])
+        # A sum has two parts or more, and exceeds them.
+        larger = 2 * len(own) <= len(others) and own.mean() > 1.5 * others.mean() > 0
+        if larger or (labelled.sum() == 1 and (doubtful[0] or doubtful[-1])):
             problem = (
                 "looks like a total, but the other rows do not add up to it. Delete such rows, or "
                 "pass --keep-sums if they are observations"
             )
             raise table.error(label_column, np.argmax(doubtful), problem)
     return table.take(~sums, "they sum up other rows (--keep-sums keeps them)")
+
+
+def _refuse_total_with_gaps(table: Table, target: str) -> None:
+    """A total exceeds the sum of its parts by those that were suppressed."""
+    values = table.readable(target)
+    known, gaps = np.sort(values[~np.isnan(values)]), np.isnan(values).sum()
+    if gaps and len(known) > 8 and known[0] >= 0 and known[-1] > 4 * known[-2]:
+        unexplained = known[-1] - known[:-1].sum()
+        if 0 <= unexplained <= min(gaps * known[-2], known[-1] / 5):
+            problem = (
+                "could be the total of the other rows, some of which have no value. Delete its "
+                "row, or pass --keep-sums if it is an observation"
+            )
+            raise table.error(target, np.nanargmax(values), problem)
 
 
 def addable_rows(
@@ -69,7 +88,9 @@ def addable_rows(
         near = largest and abs(np.median(misfit)) < _SLACK * (5 if labelled[top] else 2)
         if exact or (near and labelled[top]):
             added[rows] = rows == top
-        elif labelled[top] or (near and times == 1 and len(parts) > 1):
+        elif labelled[top] or (
+            near and times == 1 and len(parts) > 1 and np.mean(misfit <= 0) > 0.9
+        ):
             problem = (
                 "looks like the total of its unit's other rows, but they do not add up to it. "
                 "Delete it or them, or pass --keep-sums to add them all"
@@ -86,7 +107,7 @@ def labelled_as_sums(table: Table, labels: list[str]) -> tuple[np.ndarray, str]:
     labelled, column = np.zeros(len(table), bool), ""
     for name in labels:
         codes, levels = table.levels(name)
-        hinted = pd.Series(levels, dtype=str).str.contains("total|sum|gesamt|ergebnis", case=False)
+        hinted = pd.Series(levels, dtype=str).str.contains(_SUM_HINT, case=False)
         if said := [i for i in np.flatnonzero(hinted) if suggests(levels[i], "sum")]:
             labelled, column = labelled | np.isin(codes, said), name
     return labelled, column
@@ -152,7 +173,10 @@ def _proved(values: np.ndarray, groups: np.ndarray, labelled: np.ndarray) -> np.
     best = pd.Series(bits).groupby(groups).idxmax().to_numpy()
     best = best[bits[best] > 0]
     # A design such as the doses 10, 20 and 30 repeats one sum in every group. It counts once.
-    regular = 2 * len(best) > eligible and np.unique(bits[best]).sum() >= _PROOF
+    proved = np.unique(bits[best]).sum() >= _PROOF
+    # A label such as Total is a category if most of the rows that have it are no sums.
+    confirmed = 2 * labelled[best].sum() > labelled.sum() > 0
+    regular = 2 * len(best) > eligible and (proved or confirmed)
     found[best] = regular | (bits[best] >= _PROOF + np.log2(count))
     return found
 
@@ -167,18 +191,19 @@ def _evidence(
     misfit = np.abs(totals[codes] - 2 * values)
     # Beside a huge value, the other parts would be lost in rounding.
     hits = (parts[codes] >= 2) & (values > 0) & (values < 1e15)
-    hits &= misfit <= values * np.where(labelled, _SLACK, 1e-12)[:, None]
+    hits &= misfit <= values * np.where(labelled, _SLACK, _ROUNDING)[:, None]
     bits, rows = np.zeros(len(values)), np.flatnonzero(hits.any(axis=1))
     if rows.size:
         largest = pd.DataFrame(np.where(hits, 0, values)).groupby(codes).max().to_numpy()
         sums, hits, own = values[rows], hits[rows], codes[rows]
         # An exact hit is the less likely, the larger the sum and the more it exceeds every part.
         steps = np.where(sums % 1 == 0, sums, 100 * sums)
+        steps = np.where(misfit[rows] <= 1e-12 * sums, steps, 1)
         excess = np.maximum(sums / np.maximum(largest[own], 1e-300) - 1, 1)
         each = 1 + np.log2(np.maximum(steps, 1)) / 2 + 3 * np.log2(np.where(hits, excess, 1))
         # With many columns, some row is bound to fit in a few of them.
         choices = np.log2(
             scipy.special.comb(np.minimum((parts[own] >= 2).sum(1), 1000), hits.sum(1)) + 1
         )
-        bits[rows] = np.maximum((each * hits).sum(1) - choices + 1, 0) + 2 * _PROOF * labelled[rows]
+        bits[rows] = np.maximum((each * hits).sum(1) - choices + 1, labelled[rows])
     return bits, int(np.sum((parts >= 2).any(axis=1)))

@@ -12,7 +12,7 @@ import pyarrow as pa
 from covjax.data import cells
 from covjax.data.cells import NO, NO_TEXT, NO_VALUE, YES, Parsed, among, matching, quote
 from covjax.data.column import CodedTexts
-from covjax.data.conventions import Conventions
+from covjax.data.conventions import Conventions, as_names
 from covjax.data.dates import parse_dates
 from covjax.data.footers import count_footer_rows
 from covjax.data.layout import is_blank
@@ -46,10 +46,10 @@ class Table:
 
     @classmethod
     def of(cls, sheet: Sheet) -> "Table":
-        if not (len(sheet.row_numbers) or len(sheet.empty_rows)) or not sheet.header:
+        if not len(sheet.row_numbers) and len(sheet.empty_rows) and sheet.header:
+            return cls(sheet, sheet.all_rows).with_empty_rows()
+        if not len(sheet.row_numbers) or not sheet.header:
             raise InputError(f"There are no rows of data in {sheet.name}, only a header at most.")
-        for name in (*sheet.given.categories, *sheet.given.ignore):
-            sheet.find(name)
         sheet.footer_rows = count = count_footer_rows(sheet)
         if not count:
             return cls(sheet, sheet.all_rows)
@@ -80,14 +80,12 @@ class Table:
     @property
     def columns(self) -> list[str]:
         """All names but those that the user said to ignore."""
-        ignored = [self._sheet.find(name) for name in self.conventions.ignore]
-        return [column.name for column in self._sheet.columns if column not in ignored]
+        return [one.name for one in self._sheet.columns if one.name not in self.conventions.ignore]
 
     @property
     def columns_read(self) -> list[str]:
         """The columns that have been asked for so far, as by a model that predicts."""
-        ignored = [self.column(name) for name in self.conventions.ignore]
-        return [name for name in self._sheet.asked_for() if name not in ignored]
+        return [name for name in self._sheet.asked_for() if name not in self.conventions.ignore]
 
     @property
     def conventions(self) -> Conventions:
@@ -114,6 +112,10 @@ class Table:
     def column(self, name: str | Sequence[str]) -> str:
         """The column's name as the table spells it."""
         return self._sheet.find(name).name
+
+    def optional(self, name: str | Sequence[str] | None) -> str | None:
+        """`column`, or None if no name was given."""
+        return self.column(name) if name is not None and any(as_names(name)) else None
 
     def parts(self, name: str | Sequence[str]) -> list[str]:
         """The names of the columns in a key such as "A,B"."""
@@ -235,7 +237,7 @@ class Table:
 
     def kind(self, name: str) -> Kind:
         """What most of the filled cells hold. A number column with a typo is still "number"."""
-        if self.column(name) in map(self.column, self.conventions.categories):
+        if self.column(name) in self.conventions.categories:
             return "text"
         parsed = self._numbers(name)
         read, unread = map(np.count_nonzero, (~np.isnan(parsed.values), parsed.unread))
@@ -252,9 +254,7 @@ class Table:
             return "number"
         sample = texts.filter(used & ~among(texts, NO_VALUE))[:_KIND_SAMPLE]
         dates = parse_dates(sample, self.conventions, serials=False).values
-        # 2020-1 and 2020-2 may as well be terms. Asked for as a time, they are months.
-        dated = ~np.isnat(dates) & ~(matching(sample, r"\d{4}-[1-4]").all())
-        return "date" if dated.mean() > 0.5 else "text"
+        return "date" if np.isnat(dates).mean() < 0.5 else "text"
 
     def missing(self, name: str) -> np.ndarray:
         """Which rows have no value. NA is missing, except among two-letter codes."""

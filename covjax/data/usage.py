@@ -30,7 +30,7 @@ class Usage:
         table = self.table
         used = {part for name in self.roles if table.has(name) for part in table.parts(name)}
         unused = {n: self.reasons.get(n, "it is not named") for n in table.columns if n not in used}
-        ignored = dict.fromkeys(map(table.column, table.conventions.ignore), "it is in --ignore")
+        ignored = dict.fromkeys(table.conventions.ignore, "it is in --ignore")
         return unused | {name: why for name, why in ignored.items() if name not in used}
 
     def summary(self) -> dict[str, Any]:

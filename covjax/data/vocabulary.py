@@ -21,12 +21,13 @@ _WORDS = {
     "axis": r"[xyzt]( ?\d+)?|(.* )?(time|days?|weeks?|months?|years?|hours?|date|tag|woche|step|age"
     r"|dose|rank|score|distance|depth|level|period|trend)( .*)?",
     "sum": r"(.* )?(totals?|sum|(gesamt|end|zwischen)?summe|(ins)?gesamt|(gesamt)?ergebnis)"
-    r"|subtotal|total (result|for .*)",
+    r"|subtotal|total (result|for .*)|all( ages| groups)?|overall|alle|ensemble|合计|总计",
     "statistic": r"mean|average|avg|mittelwert|durchschnitt|ø|median|min(imum)?|max(imum)?|sd|std"
     r"|stdev|stabw|count|anzahl",
     "running total": r"(.* )?(cum\w*|kum\w*|total|tot)( .*)?",
     "amount": r"(.* )?(new|neue?|daily|weekly|inc|incidence|incident)( .*)?",
-    "week": r".*(week|woche).*|(.* )?kw",
+    "week": r".*(week|woche|semana|semaine).*|(.* )?(kw|wk|yw|uge)",
+    "mmwr": r".*mmwr.*",
     "date": r".*(date|datum).*",
 }
 

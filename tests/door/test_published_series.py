@@ -57,6 +57,7 @@ def test_a_total_is_never_added_to_its_parts(label):
 def test_a_total_that_its_parts_only_come_near_needs_its_label():
     wide = pd.read_csv(HERE / "series/strata_wide.csv")
     assert forecast(wide, None, unit="region").panel.values[0, -1, 0] == 120
+    wide.iloc[0, 2:] = wide.iloc[1:4, 2:].sum() + 3  # some cases have no known age
     with pytest.raises(InputError, match=r"row 0.*--keep-sums"):
         forecast(wide.replace("Total", "00+"), None, unit="region")
 

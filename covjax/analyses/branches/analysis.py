@@ -115,7 +115,7 @@ def branches(
     """
     whole, coords = as_table(table), list(as_names(coords))
     _check_options(method, max_branches, candidate, bool(coords or block))
-    target, unit = whole.column(target), unit and whole.column(unit)
+    target, unit = whole.column(target), whole.optional(unit)
     roles = [whole.column(name) for name in (target, unit, candidate) if name]
     if len(set(roles)) < len(roles):
         raise InputError("--target, --unit and --candidate must name different columns.")

@@ -157,8 +157,9 @@ def compare(
     """
     if over not in ("last", "mean"):
         raise InputError(f"--over must be last or mean, not {over!r}.")
-    table, over = as_table(table), over if time else "mean"
-    unit, time, block = (name and table.column(name) for name in (unit, time, block))
+    table = as_table(table)
+    unit, time, block = map(table.optional, (unit, time, block))
+    over = over if time else "mean"
     design = Design(
         target, group, reference, groups, features, derived, unit, time, coords, block, log
     )

@@ -82,7 +82,7 @@ def forecast(
     check_seeds(seeds)
     table, start = as_table(table), option_date(backtest_from, "--backtest-from")
     listed = as_names(features)
-    time, unit = (name and ",".join(as_names(name)) for name in (time, unit))
+    time, unit = (",".join(as_names(name)) or None for name in (time, unit))
     columns = Columns(target or "", time, unit, listed, False if cumulative else fill_zeros)
     versions = read_versions(table, columns)
     given = to_panel(read_records(versions.latest() if versions else table, columns), table.name)

@@ -83,7 +83,7 @@ def _long(table: Table, columns: Columns) -> Records:
     if unit:
         _refuse_two_spellings(placed, unit, dates)
     values = np.column_stack([measurements(placed, name) for name in (target, *features)])
-    filled = _fill_blanks(values[:, 0], placed.blank(target), fill_zeros)
+    filled = _fill_blanks(values[:, 0], placed.blank(target), dates, fill_zeros)
     for name in np.array([target, *features])[np.isnan(values).all(0)]:
         raise InputError(f"The column {quote(str(name))} of {table.name} has no values.")
     roles = {table.column(target): "target", table.column(time): "time"}
@@ -102,7 +102,7 @@ def _wide(table: Table, columns: Columns) -> Records:
     dates, unit = table.header_dates(), columns.unit
     labels = [name for name in table.columns if name not in dates]
     placed = table.complete([], [unit])[0] if unit else table
-    if labels:
+    if labels and not (unit and table.conventions.ignore):
         placed.require_unique(*labels)
     names = placed.keys(unit) if unit else row_names(placed, labels)
     if not unit and len(set(names)) < len(names):
@@ -113,7 +113,7 @@ def _wide(table: Table, columns: Columns) -> Records:
     blank = np.isnan(values)
     for i in np.flatnonzero(blank.any(axis=0)):
         blank[:, i] = placed.blank(in_order[i])
-    filled = _fill_blanks(values, blank, columns.fill_zeros)
+    filled = _fill_blanks(values, blank, np.arange(len(dates)), columns.fill_zeros)
     added = addable_rows(placed, values, names, labels)
     shared = pd.Series(names[added]).duplicated(keep=False).to_numpy()
     parts = np.where(shared[:, None], _carry_closed(values[added]), values[added])
@@ -133,9 +133,10 @@ def _wide(table: Table, columns: Columns) -> Records:
 
 
 def _refuse_two_spellings(table: Table, unit: str, dates: np.ndarray) -> None:
-    """North and NORTH that never share a date would be two series, each full of gaps."""
+    """North and NORTH, or 01001 and 1001, are one series if they never share a date."""
     codes, spellings = table.levels(unit)
-    places = categories(spellings)[0]
+    unpadded = pd.Series(spellings, dtype=str).str.replace(r"^0*(\d+)(\.0+)?$", r"\1", regex=True)
+    places = categories(unpadded.to_numpy(object))[0]
     for place in np.flatnonzero(np.bincount(places) > 1):
         rows = np.flatnonzero(places[codes] == place)
         if len(np.unique(dates[rows])) == len(rows):
@@ -144,13 +145,19 @@ def _refuse_two_spellings(table: Table, unit: str, dates: np.ndarray) -> None:
             raise table.error(unit, other, f"continues the series {first}. Spell them alike")
 
 
-def _fill_blanks(values: np.ndarray, blank: np.ndarray, wanted: bool | None) -> int:
+def _fill_blanks(
+    values: np.ndarray, blank: np.ndarray, times: np.ndarray, wanted: bool | None
+) -> int:
     """Write zeros into the blanks of `values`, if that is what they mean. Gives how many."""
-    if wanted is None:
+    if wanted is None and not np.isnan(values).all():
+        # Blanks after the last report may be times that have not been reported yet.
+        blank = blank & (times <= np.broadcast_to(times, values.shape)[~np.isnan(values)].max())
         # A column that is only filled in once a week has far more blanks than zeros are due.
         wanted = omits_zeros(values, blank.sum(), at_most=3)
-    values[blank & wanted] = 0
-    return int(np.sum(blank & wanted))
+    if not wanted:
+        return 0
+    values[blank] = 0
+    return int(blank.sum())
 
 
 def _carry_closed(values: np.ndarray) -> np.ndarray:

@@ -41,8 +41,8 @@ def _judge(values: np.ndarray) -> tuple[bool, bool]:
     changes = pd.DataFrame(values).ffill().diff().where(~np.isnan(values))
     rises, falls = (changes > 0).to_numpy(), (changes < 0).to_numpy()
     # A total falls only by a correction, and not for several reports in a row.
-    declines = np.sum(falls[1:] & falls[:-1]) > max(falls.sum() / 3, 0.01 * rises.sum())
-    if rises.sum() < 5 or falls.sum() > 0.15 * rises.sum() or declines:
+    declines = np.sum(falls[1:] & falls[:-1]) > max(2, falls.sum() / 3, 0.01 * rises.sum())
+    if not rises.any() or falls.sum() > 0.15 * rises.sum() or declines:
         return False, True
     changes = changes.where(changes >= 0)
     trend = changes.rolling(5, min_periods=3, center=True).mean()
@@ -55,14 +55,17 @@ def _judge(values: np.ndarray) -> tuple[bool, bool]:
     quiet = countable and variances.quantile(0.75) < 0.1
     # Amounts with this much noise would have fallen far more often.
     falls_due = np.nansum(scipy.special.ndtr(-trend / spread).to_numpy())
-    if quiet or falls_due > 5 + 3 * falls.sum():
+    # A smoothed count is quiet too, and only fading growth would set a total apart from it.
+    if (quiet and not _grows_steadily(values)) or falls_due > 5 + 3 * falls.sum():
         return True, True
-    total = rises.sum() >= _MANY_RISES and falls.sum() <= 0.03 * rises.sum() and _slows(values)
-    return bool(total), bool(total and rises.sum(axis=0).max() >= _LONG_RISE)
+    steady = rises.sum() >= _MANY_RISES and falls.sum() <= 0.03 * rises.sum()
+    total = bool(steady and not _grows_steadily(values))
+    return total, bool(total and rises.sum(axis=0).max() >= _LONG_RISE)
 
 
-def _slows(values: np.ndarray) -> bool:
-    """Whether growth fades, as a total's must. Exponential growth looks alike in both."""
+def _grows_steadily(values: np.ndarray) -> bool:
+    """Whether growth is exponential, which looks the same in a total and in its amounts."""
     growth = pd.DataFrame(np.log1p(np.abs(values))).diff().mean(axis=1).dropna()
     third = max(len(growth) // 3, 1)
-    return bool(growth.iloc[-third:].mean() < 0.7 * growth.iloc[:third].mean())
+    early, late = growth.iloc[:third].mean(), growth.iloc[-third:].mean()
+    return bool(late > max(0.7 * early, 0.02))

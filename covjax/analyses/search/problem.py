@@ -47,8 +47,9 @@ def read_problem(
     metric: str | None,
 ) -> Regression:
     target, notes = table.column(target), list[str]()
+    time, group = table.optional(time), table.optional(group)
     settled = bool(cv or time or group)
-    cv, time = _scheme(table, cv, time and table.column(time), group, notes)
+    cv, time = _scheme(table, cv, time, group, notes)
     needed = [time if cv == "forward" else None], [group if cv != "shuffled" else None]
     table, missing = observations(table, target, *needed)
     named = {"time": time, "unit": group}
