@@ -45,8 +45,8 @@ class Conventions:
         for name in ("missing", "real", "categories", "ignore"):
             given = getattr(self, name)
             # Codes may come as one text, just as a message spells them: "-99,-88".
-            listed = isinstance(given, str) and name in ("missing", "real")
-            object.__setattr__(self, name, as_names(given.split(",") if listed else given))
+            joined = isinstance(given, str) and name in ("missing", "real")
+            object.__setattr__(self, name, as_names(given.split(",") if joined else given))
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) not in (None, *choices):
                 option, listed = name.replace("_", "-"), " or ".join(map(repr, choices))

@@ -116,7 +116,11 @@ def test_every_origin_reads_the_table_as_a_run_on_that_day_would(long, values, d
     assert result.model.totals == (days == 7,)
     assert result.rules["origins_read_otherwise"] > 0
     for date, cases in result.cases.groupby("reference_date"):
-        live = drift(table[table["date"] <= date], **settings)
+        try:
+            live = drift(table[table["date"] <= date], **settings)
+        except InputError as question:  # steady growth leaves it open, and the user knows
+            assert "--no-cumulative" in str(question)
+            live = drift(table[table["date"] <= date], cumulative=False, **settings)
         np.testing.assert_array_equal(result.quantiles[cases.index], live.quantiles)
 
 
