@@ -110,8 +110,8 @@ def _confirm_left_out(scene: Scene, column: Profile, reason: str) -> None:
         name = quote(column.name)
         raise InputError(
             f"{scene.table.name}: column {name} has {column.count:,} labels, which go with both "
-            f"the group and the target. To adjust for them, pass --categories {name} and name it in "
-            f"--features. Otherwise pass --ignore {name}."
+            f"the group and the target. To adjust for them, pass --categories {name} and name it "
+            f"in --features. Otherwise pass --ignore {name}."
         )
     if named_as_code(column) and not named_as_axis(column):
         return

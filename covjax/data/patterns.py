@@ -194,7 +194,7 @@ def codes_for_missing(values: np.ndarray) -> list[float]:
     negative = levels < 0
     # Among amounts, a few negative values that are more common than zero are no tail of theirs.
     common = counts > max(2, counts[levels == 0].sum())
-    odd = negative & common & (negative.sum() <= 3) & (np.sum(levels >= 0) > 4)
+    odd = negative & common & (levels % 1 == 0) & (negative.sum() <= 3) & (np.sum(levels >= 0) > 4)
     rest = levels[~(nines | odd)]
     if not len(rest):
         return []
