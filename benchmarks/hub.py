@@ -1,8 +1,8 @@
-"""The default forecaster against the European hub, and on data that it was not tuned on.
+"""The default forecaster against the European hub, and on COVID-19 cases.
 
     python -m benchmarks.hub [--only deaths|cases|districts] [--json]
 
-Its settings were chosen on forecasts of deaths made before March 2022, so the later year is
+Its settings were chosen partly on the hub's data before March 2022, so the later year is
 reported apart. covjax sees JHU's revised counts; the hub's teams saw the first reports.
 """
 

@@ -28,6 +28,7 @@ SEASONS = {"2023-24": ("2023-10-07", "2024-05-04"), "2024-25": ("2024-11-16", "2
 # Chronos-2 takes many seconds an origin on these long series. Eleven weeks do not divide a year,
 # so the origins fall on other weeks each season.
 GERMAN_START, GERMAN_EVERY = "2022-01-02", 11
+PEERS = ["Chronos-2", "STL+ETS"]
 SHORT_WEEKS, SHORT_SERIES = 12, 200
 
 
@@ -55,8 +56,8 @@ class Bench(NamedTuple):
         return found
 
 
-def scored(found: dict, truth: pd.DataFrame, reference: str) -> pd.DataFrame:
-    """WIS over the reference's, on the tasks that all contenders answered and that have a truth."""
+def scored(found: dict, truth: pd.DataFrame, references: list[str]) -> pd.DataFrame:
+    """WIS over the best reference's, on the tasks that all answered and that have a truth."""
     forecasts = {name: frame.set_index(TASK)[QUANTILES] for name, (frame, _) in found.items()}
     tasks = pd.concat(forecasts, axis=1, join="inner").index.to_frame(index=False)
     tasks["date"] = tasks["reference_date"] + pd.to_timedelta(7 * tasks["horizon"], "D")
@@ -69,9 +70,8 @@ def scored(found: dict, truth: pd.DataFrame, reference: str) -> pd.DataFrame:
         rows[name] = {key: scores[key].mean() for key in ("wis", "wis_log", "coverage_95")}
         rows[name] |= {"forecasts": len(tasks), "seconds": found[name][1]}
     table = pd.DataFrame(rows).T
-    table[["wis", "wis_log"]] /= table.loc[
-        reference if reference in rows else name, ["wis", "wis_log"]
-    ]
+    best = table.loc[[name for name in references if name in rows] or [name], ["wis", "wis_log"]]
+    table[["wis", "wis_log"]] /= best.min()
     return table
 
 
@@ -87,7 +87,7 @@ def flusight(hub: Path, bench: Bench) -> dict[str, pd.DataFrame]:
     for season, (start, end) in SEASONS.items():
         found = bench.run(season, table[table["as_of"] < end], start, 1, ["covjax", "Chronos-2"])
         found["ensemble"] = ensemble, np.nan
-        results[f"FluSight {season}"] = scored(found, truth, "ensemble")
+        results[f"FluSight {season}"] = scored(found, truth, ["ensemble"])
     return results | _short("FluSight", truth[truth["date"] >= SEASONS["2024-25"][0]], bench)
 
 
@@ -117,11 +117,24 @@ def german(folder: Path, bench: Bench) -> dict[str, pd.DataFrame]:
         rows["location"] = f"{label} " + rows["location"] + " " + rows["age_group"]
         tables.append(table := rows[["date", "location", "value"]])
         found = bench.run(label, table, GERMAN_START, GERMAN_EVERY, list(CONTENDERS))
-        results[label] = scored(found, table, "Chronos-2")
+        for name in set(PEERS) & set(found):
+            found[name] = _capped(found[name][0], table), found[name][1]
+        results[label] = scored(found, table, PEERS)
     logs = np.log(pd.concat(results)[["wis", "wis_log", "coverage_95"]])
     results["German series, geometric mean"] = np.exp(logs.groupby(level=1).mean())
     recent = pd.concat(tables).query("date >= @GERMAN_START")
     return results | _short("German", recent, bench)
+
+
+def _capped(forecasts: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """At most ten times a series' record so far. A peer's upper tail can explode in `expm1`."""
+    wide = table.pivot(index="date", columns="location", values="value").asfreq("7D")
+    records = wide.cummax().ffill().stack()
+    keys = pd.MultiIndex.from_frame(forecasts[["reference_date", "location"]])
+    limits = 10 * (records.reindex(keys).to_numpy()[:, None] + 1)
+    capped = forecasts.copy()
+    capped[QUANTILES] = np.fmin(forecasts[QUANTILES].to_numpy(), limits)
+    return capped
 
 
 def _short(label: str, table: pd.DataFrame, bench: Bench) -> dict[str, pd.DataFrame]:

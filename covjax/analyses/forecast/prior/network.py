@@ -61,7 +61,7 @@ NETWORKS = {
 
 
 def write_weights(params: Any, period: str, folder: Path) -> None:
-    """Store them in half precision, which halves the package and moves a forecast by about 0.1%."""
+    """Store them in half precision, which halves their size in the package."""
     flat = traverse_util.flatten_dict(params, sep="/")
     arrays = {name: np.asarray(array, np.float16) for name, array in flat.items()}
     folder.mkdir(parents=True, exist_ok=True)
