@@ -123,6 +123,7 @@ def _parse(name: str, data: bytes, head: str, separator: str) -> Cells:
             written = np.array([data[start] not in b"\r\n" for start in starts])
         else:  # lines and rows differ, for a line break in a cell or mixed line ends
             written = np.array([*map(bool, _records(data.decode(), separator))])[empty - 1]
+        written &= ~np.isin(empty, [number for number, row in others.items() if len(row) == 1])
         within = (width == 1) & (empty < grid.row_numbers.max(initial=0))
         grid = grid._replace(empty_rows=empty[written | within])
     return grid

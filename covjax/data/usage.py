@@ -29,7 +29,9 @@ class Usage:
     def columns_left_out(self) -> dict[str, str]:
         table = self.table
         used = {part for name in self.roles if table.has(name) for part in table.parts(name)}
-        unused = {n: self.reasons.get(n, "it is not named") for n in table.columns if n not in used}
+        unused = {
+            n: self.reasons.get(n, "no option names it") for n in table.columns if n not in used
+        }
         ignored = dict.fromkeys(table.conventions.ignore, "it is in --ignore")
         return unused | {name: why for name, why in ignored.items() if name not in used}
 

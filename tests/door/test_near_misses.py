@@ -189,7 +189,12 @@ def test_odd_dtypes_and_lists_do_not_stop_the_other_columns(rng):
 
 
 @pytest.mark.parametrize(
-    ("text", "rows"), [('a,b\n"x\n\nz",2\n,\nz,4\n', [2, 3, 4]), ("a,b\n1,2\n\n5,6\r", [2, 4])]
+    ("text", "rows"),
+    [
+        ('a,b\n"x\n\nz",2\n,\nz,4\n', [2, 3, 4]),
+        ("a,b\n1,2\n\n5,6\r", [2, 4]),
+        ("a,b\n1,2\n  \n5,6\n", [2, 4]),
+    ],
 )
 def test_rows_keep_their_numbers_where_lines_are_not_rows(read, text, rows):
     table = read(text)
