@@ -7,6 +7,7 @@ import optax
 import pytest
 
 from covjax import GRU, MLP, InputError, Recipe, Variant, fit, fit_many, losses
+from covjax.training import lbfgs
 
 X = np.random.default_rng(0).normal(size=(400, 2, 2)).astype(np.float32)
 Y = np.sin(X).sum((1, 2))
@@ -60,3 +61,21 @@ def test_bfloat16_trains_as_well_and_predicts_in_full(module):
 def test_an_unknown_precision_is_refused():
     with pytest.raises(InputError, match="default, float32, bfloat16"):
         fit(recipe(MLP(), "float16"), X, Y, 0)
+
+
+@jax.custom_vjp
+def own_product(slopes, x):
+    return x @ slopes
+
+
+own_product.defvjp(lambda slopes, x: (x @ slopes, x), lambda x, pull: (pull @ x, None))
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "precision"),
+    [(optax.sgd(0.1), "float32"), (lbfgs, "default"), (optax.lbfgs(), "default")],
+)
+def test_full_products_reach_line_searches_and_a_backward_pass_by_hand(optimizer, precision):
+    pair = (lambda _: np.zeros(2, np.float32), own_product)
+    exact = Recipe(pair, losses.squared, optimizer, 3, None, precision=precision)
+    assert products_on_a_gpu(lambda: fit(exact, X[:, 0], Y, 0).params) == {("f32", "HIGHEST")}
