@@ -16,6 +16,7 @@ LAYERS = [
     ["saving"],
     ["data"],
     ["execution"],
+    ["simulation"],
     ["training"],
     ["statistics", "solvers", "metrics", "models", "losses"],
     ["xla"],
