@@ -1,3 +1,4 @@
+import dataclasses
 import io
 import itertools
 from pathlib import Path
@@ -55,9 +56,30 @@ def test_unknown_answers_are_averaged_given_the_known_ones(model):
     risks = model.predict(table(model, patterns))["prediction"].to_numpy()
     partial = np.random.default_rng(0).choice([0, 1, np.nan], (50, 7))
     fits = ((partial[:, None] == patterns) | np.isnan(partial)[:, None]).all(-1)
-    found = covjax.risk(table(model, partial), model=model).people
+    plain = dataclasses.replace(model, monotone=False)
+    found = covjax.risk(table(model, partial), model=plain).people
     np.testing.assert_allclose(found["risk"], fits @ (risks * shares) / (fits @ shares))
     assert found["unknown_answers"].tolist() == np.isnan(partial).sum(1).tolist()
+
+
+def test_a_further_yes_never_lowers_the_default_risk():
+    shape = (3,) * len(QUESTIONS)
+    levels = np.indices(shape).reshape(len(shape), -1).T
+    people = pd.DataFrame(np.array([0, np.nan, 1])[levels], columns=list(QUESTIONS))
+    found = covjax.risk(people.rename(columns={"age": "age_60_or_over"})).people
+    risks = found["risk"].to_numpy().reshape(shape)
+    for axis, question in enumerate(QUESTIONS):
+        assert (np.diff(risks, axis=axis) >= 0).all(), question
+    assert risks.min() < 0.02 and risks.max() > 0.9
+
+
+def test_an_average_is_raised_only_to_that_of_a_person_with_fewer_yeses(model):
+    levels = np.array(list(itertools.product(range(3), repeat=7)))
+    people = table(model, np.array([0, np.nan, 1])[levels])
+    plain = dataclasses.replace(model, monotone=False)
+    averages = plain.predict(people)["prediction"].to_numpy()
+    expected = [averages[(levels <= own).all(1)].max() for own in levels]
+    np.testing.assert_array_equal(model.predict(people)["prediction"], expected)
 
 
 def test_an_empty_answer_is_not_no_and_equals_an_absent_column(model, assess):

@@ -7,6 +7,7 @@ from scipy.special import expit
 from sklearn import linear_model, metrics
 
 import covjax
+from covjax.analyses.risk import training
 from covjax.analyses.risk.scoring import SHIPPED
 from covjax.data import as_table
 from covjax.data.sources import symptoms
@@ -91,6 +92,19 @@ def test_a_small_table_with_idle_answers_is_not_overfitted(tests):
     model = covjax.train("risk", data=people[:500]).model
     error = model.predict(people)["prediction"] - true_risk(people)
     assert (error**2).mean() < 0.01
+
+
+def test_an_answer_may_speak_against_the_disease_unless_that_is_ruled_out(tests):
+    opposite = tests.assign(smell_or_taste_loss=1 - tests["smell_or_taste_loss"])
+    pair = pd.DataFrame({"contact": 1, "fever": 0, "smell_or_taste_loss": [0, 1]})
+    no, yes = covjax.train("risk", data=opposite).model.predict(pair)["prediction"]
+    assert (no, yes) == pytest.approx(expit([1.5, 0]), abs=0.03)
+
+    records = read_records(as_table(opposite), seed=0)[0]
+    model = training.train(records.answers, records.outcomes, "anybody", monotone=True)[0]
+    assert all(layer["kernel"].min() >= 0 for layer in model.network.params.values())
+    no, yes = model.predict(pair)["prediction"]
+    assert 0.5 < no <= yes < expit(1.5)
 
 
 def test_a_run_on_a_file_serves_risk_and_predict(cli):
@@ -180,14 +194,14 @@ def test_the_network_reaches_its_figures_on_the_israeli_week(israel):
     counts = [(summary[part]["rows"], summary[part]["positives"]) for part in ("training", "test")]
     assert counts == [(53_020, 4_795), (48_462, 3_641)]
     scores = summary["models"]
-    assert scores["network"]["auroc"] >= 0.895 and scores["network"]["brier"] <= 0.038
+    assert scores["network"]["auroc"] >= 0.89 and scores["network"]["brier"] <= 0.0395
     assert scores["paper"]["auroc"] == pytest.approx(0.836, abs=0.002)
     assert israel.months["month"].unique().tolist() == [f"2020-{m:02}" for m in range(4, 12)]
 
 
 def test_the_shipped_weights_match_a_fresh_training(israel):
     shipped, fresh = covjax.load(SHIPPED), israel.model
-    for name in "questions", "age_edges", "threshold", "exclusive", "population":
+    for name in "questions", "age_edges", "threshold", "exclusive", "population", "monotone":
         assert getattr(shipped, name) == getattr(fresh, name)
     # Hidden units can swap places or signs, so the networks are compared on every pattern.
     (risks, shares), (new_risks, new_shares) = (

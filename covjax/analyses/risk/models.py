@@ -37,10 +37,14 @@ class Scorer(abc.ABC):
     def scores_and_shares(self) -> tuple[np.ndarray, np.ndarray]:
         """Two arrays with an axis for each question."""
 
+    def extended_scores(self) -> np.ndarray:
+        """The score of every pattern, those with unknown answers included."""
+        # Sums in another order differ in their last bits, which would break ties between people.
+        return patterns.average_unknowns(*self.scores_and_shares()).round(12)
+
     @functools.cached_property
     def _scores(self) -> np.ndarray:
-        # Sums in another order differ in their last bits, which would break ties between people.
-        return patterns.average_unknowns(*self.scores_and_shares()).round(12).ravel()
+        return self.extended_scores().ravel()
 
     def score(self, answers: Answers) -> np.ndarray:
         """Each person's score, averaged over the answers that they did not give."""
@@ -93,6 +97,8 @@ class RiskModel(Scorer):
         exclusive: travel and contact, if no training row had both, as when only one reason for a
             test is recorded. A person with both then gets the higher of the two risks.
         population: whom it was trained on, as in "people tested in Israel in 2020".
+        monotone: whether a further yes never lowers a risk. The network then has no negative
+            weight, and age has two bands, of which the older counts as a yes.
     """
 
     questions: Sequence[str]
@@ -102,6 +108,7 @@ class RiskModel(Scorer):
     chain: Sequence[np.ndarray]
     exclusive: Sequence[str]
     population: str
+    monotone: bool = False
 
     @property
     def notice(self) -> str:
@@ -116,6 +123,13 @@ class RiskModel(Scorer):
             pair = np.moveaxis(risks, [self.questions.index(q) for q in self.exclusive], [0, 1])
             pair[1, 1] = np.maximum(pair[0, 1], pair[1, 0])
         return risks, shares
+
+    def extended_scores(self) -> np.ndarray:
+        risks = super().extended_scores()
+        if self.monotone:
+            # A monotone network is not enough: one yes can make an unknown answer less likely.
+            risks = patterns.make_monotone(risks)
+        return risks
 
 
 class LogisticModel(Scorer):

@@ -53,6 +53,21 @@ def average_unknowns(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return extend(values * shares) / extend(shares)
 
 
+def make_monotone(extended: np.ndarray) -> np.ndarray:
+    """The least values, none below its own, that never fall from no to unknown to yes.
+
+    Every axis must be that of a yes-or-no answer.
+
+    >>> make_monotone(np.array([3, 5, 2])).tolist()
+    [3, 5, 3]
+    """
+    for axis in range(extended.ndim):
+        no, yes, unknown = np.split(extended, 3, axis)
+        unknown = np.maximum(unknown, no)
+        extended = np.concatenate([no, np.maximum(yes, unknown), unknown], axis)
+    return extended
+
+
 def share_out(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Divide extended `counts` among the complete patterns, in proportion to their `shares`."""
     ratios = counts / extend(shares)

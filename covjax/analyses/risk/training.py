@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 import optax
 
@@ -31,6 +32,7 @@ def train(
     outcomes: Outcomes,
     population: str,
     *,
+    monotone: bool = False,
     starts: int = STARTS,
     epochs: int = EPOCHS,
     seed: int = 0,
@@ -39,7 +41,8 @@ def train(
     """The paper's architecture with trained weights, and logistic regression.
 
     Both use the questions whose answers vary. Of the network's `starts`, the one with the least
-    penalised training loss is kept.
+    penalised training loss is kept. If `monotone`, a further yes never lowers the network's risk,
+    and age must be a yes or no too.
     """
     age_edges = _age_edges(answers)
     questions = _varying(answers, age_edges)
@@ -49,7 +52,7 @@ def train(
     recipe = Recipe(
         MLP(hidden=(3,), activation="sigmoid"),
         optax.losses.sigmoid_binary_cross_entropy,
-        optax.adam,
+        _adam_without_negative_weights if monotone else optax.adam,
         epochs,
         batch_size=None,
         hyper={**_ADAM, "l2": precision / complete.sum()},
@@ -57,9 +60,26 @@ def train(
     network = _fit_network(recipe, complete, [("risk", seed, i) for i in range(starts)], runner)
     exclusive = _exclusive(answers, questions)
     model = RiskModel(
-        questions, age_edges, outcomes.prevalence, network, chain[:-1], exclusive, population
+        questions,
+        age_edges,
+        outcomes.prevalence,
+        network,
+        chain[:-1],
+        exclusive,
+        population,
+        monotone,
     )
     return model, LogisticModel(model, chain[-1])
+
+
+def _adam_without_negative_weights(learning_rate: float, b2: float) -> optax.GradientTransformation:
+    """Adam whose steps stop at zero. A sigmoid rises, so the network then rises in every input."""
+
+    def is_weight(params: optax.Params) -> optax.Params:
+        return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
+
+    stop_at_zero = optax.masked(optax.keep_params_nonnegative(), is_weight)
+    return optax.chain(optax.adam(learning_rate, b2=b2), stop_at_zero)
 
 
 def _precision(people: float) -> float:

@@ -96,6 +96,9 @@ def run(
         earlier.answers,
         earlier.outcomes,
         who,
+        # Where a yes goes with fewer positives in Israel, that shows who was tested and what was
+        # written down. In other records an answer may truly speak against the disease.
+        monotone=source is not None,
         starts=seeds,
         epochs=epochs,
         seed=seed,
