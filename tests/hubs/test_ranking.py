@@ -108,6 +108,7 @@ SAVED_AS = {
     "with commas": lambda frame, path: frame.assign(note="a, b").to_csv(path, index=False),
     "with spaces": lambda f, path: path.write_text(f.to_csv(index=False).replace(",US,", ", US,")),
     "unfinished": lambda frame, path: path.write_text(frame.to_csv(index=False).strip()),
+    "with blank lines": lambda frame, path: frame.to_csv(path, index=False, lineterminator="\n\n"),
     "by Excel": lambda frame, path: frame.assign(location=frame["location"].str.lstrip("0")).to_csv(
         path, index=False, sep=";", decimal=","
     ),

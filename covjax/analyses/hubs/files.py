@@ -22,7 +22,7 @@ def read_arrow(path: Path, top: Path, numbers: tuple[str, ...] = ()) -> pa.Table
     In a CSV file every column is text, but for `numbers`.
     """
     if path.suffix == ".csv":
-        table = parse_csv(path.read_bytes(), numbers)
+        table = _parse_csv(path.read_bytes(), numbers)
     elif path.suffix == ".arrow":
         from pyarrow import feather
 
@@ -39,7 +39,7 @@ def read_arrow(path: Path, top: Path, numbers: tuple[str, ...] = ()) -> pa.Table
     return table
 
 
-def parse_csv(data: bytes, numbers: tuple[str, ...] = ()) -> pa.Table:
+def _parse_csv(data: bytes, numbers: tuple[str, ...]) -> pa.Table:
     header = next(csv.reader(data[:4096].decode("utf-8-sig", "ignore").splitlines()[:1]), [])
     types = {name: pa.float64() if name in numbers else pa.string() for name in header}
     options = arrow_csv.ConvertOptions(column_types=types, check_utf8=not data.isascii())

@@ -4,7 +4,6 @@ A team's files are read together, straight from Arrow. If that fails, each goes 
 reader, which copes with more and can name the faulty cell.
 """
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,7 +18,7 @@ from covjax.analyses.hubs.files import UNREADABLE, read_arrow, round_in_name
 from covjax.analyses.hubs.hub import Hub, Question
 from covjax.analyses.score.gathering import SCORED_KINDS, Runs, gather, repeated
 from covjax.analyses.score.layout import Layout, hub_layout, layout_of
-from covjax.analyses.score.runs import csv_runs, table_runs
+from covjax.analyses.score.runs import table_runs
 from covjax.analyses.score.submissions import Part, read_part
 from covjax.data import as_table, read_table
 from covjax.errors import InputError
@@ -128,10 +127,6 @@ def _required_levels(question: Question) -> np.ndarray:
 
 
 def _runs(paths: list[Path], hub: Hub, layout: Layout) -> tuple[Runs, np.ndarray]:
-    depth = len(hub.output_folder.parts) + 2  # deeper folders may stand for columns
-    if all(path.suffix == ".csv" and len(path.parts) == depth for path in paths):
-        with contextlib.suppress(ValueError):
-            return csv_runs(paths)
     tables = [read_arrow(path, hub.output_folder, (layout.value,)) for path in paths]
     if not all(map(len, tables)):
         raise InputError("A file is empty.")
