@@ -12,6 +12,8 @@ from covjax.reports.report import Figure
 PART_NAMES = {"dispersion": "spread", "overprediction": "too high", "underprediction": "too low"}
 
 _LIGHT = "#CCCCCC"
+# The user's own model comes first, and keeps the colour that it has in the ranking.
+_LINE_COLOURS = (COLOURS[1], COLOURS[0], *COLOURS[2:])
 
 
 def ranking(table: pd.DataFrame, baseline: str, own: list[str]) -> Figure:
@@ -53,7 +55,8 @@ def ranking(table: pd.DataFrame, baseline: str, own: list[str]) -> Figure:
     lines = ", with its 95% interval from resampling rounds" * bool(table["low"].notna().any())
     caption = (
         f"A dot is a model's pairwise skill relative to {baseline}{lines}. A diamond is the same "
-        "on the log scale, where small locations count as much as large ones."
+        "on the log scale, where small locations count as much as large ones. In the middle, a "
+        "square is the share of outcomes in the 50% interval, and a dot that in the 95% interval."
     )
     return Figure(
         "ranking", caption, draw, (9, 0.9 + max(0.19 * len(table), min(0.35 * len(table), 3)))
@@ -83,6 +86,8 @@ def skill_lines(cuts: dict[str, pd.DataFrame], leaders: list[str], baseline: str
             axes.axhline(1, color=GREY, lw=0.8)
             shown = skill.reindex(columns=leaders)
             lines = axes.plot(places, shown.to_numpy(), ".-", lw=1.2, ms=4)
+            for line, colour in zip(lines, _LINE_COLOURS, strict=False):
+                line.set_color(colour)
             axes.set(yscale="log", title=titles[column])
         figure.legend(lines, [model[:40] for model in leaders], loc="outside lower center", ncols=3)
 

@@ -134,6 +134,11 @@ BROKEN = {
     "row 46: 'high'": lambda text: text[: text.rindex(",")] + ",high\n",
     "'US' lacks the quantile 0.975": lambda text: text[: text.strip().rindex("\n") + 1],
     "not among the hub's targets": lambda text: text.replace("wk inc hosp", "hosp"),
+    "row 2: 'quantiles' is not an output type": lambda t: t.replace("quantile", "quantiles", 5),
+    "dated 2024-08-31, but in the hub's other files it ends on 2024-08-24": lambda text: (
+        text.replace("2024-08-24", "2024-08-31")
+    ),
+    "horizon 3 is dated 2024-08-24": lambda text: text.replace("hosp,2,", "hosp,3,"),
     "given twice": lambda text: text + text.splitlines()[-1] + "\n",
     "'97.5' is not a quantile level": lambda text: text.replace("0.975", "97.5"),
     "not the round that the file is named for": lambda text: text.replace("\n2024-08", "\n2024-09"),
@@ -153,6 +158,55 @@ def test_a_broken_file_is_named_and_the_others_are_scored(hub, entered, fault):
     assert "e-x" in result.left_out
     rest = entered.query("model_id != 'a-x' or reference_date != '2024-08-10'")
     assert skills(result.ranking()) == pytest.approx(by_definition(rest))
+
+
+def test_a_copy_or_draft_beside_a_submission_is_not_the_one_that_is_scored(hub, entered):
+    strays = "2024-08-10-a-x copy.csv", "draft.csv"
+    for name in strays:
+        hub.forecasts(31, seed=9).to_csv(hub.path(f"model-output/a-x/{name}"), index=False)
+    result = covjax.score(hub=hub.folder)
+    assert set(result.skipped) == {f"model-output/a-x/{name}" for name in strays}
+    assert skills(result.ranking()) == pytest.approx(by_definition(entered))
+
+
+def test_miscounted_horizons_are_outvoted_by_other_rounds_and_stop_ones_own_file(hub):
+    for seed, model in enumerate(["hub-baseline", "a-x"]):
+        hub.enter(model, [31, 32], seed)
+    miscounted = hub.forecasts(31).eval("horizon = horizon + 1")
+    miscounted.to_csv(own := hub.folder.parent / "2024-08-10-my-x.csv", index=False)
+    with pytest.raises(InputError, match=r"'my-x' for 2024-08-10\. Its horizon 1 is dated"):
+        covjax.score(own, hub=hub.write())
+    miscounted.to_csv(hub.file("a-x", 31), index=False)
+    assert list(covjax.score(hub=hub.folder).skipped) == ["model-output/a-x/2024-08-10-a-x.csv"]
+
+
+@pytest.mark.parametrize("horizon", ["lead", None])
+def test_numbered_regions_are_not_taken_for_horizons(hub, horizon):
+    expected = covjax.score(hub.forecasts(31), hub.data).summary()["wis"]
+    numbers, ids = {"01": 1, "02": 2, "US": 3}, hub.task["task_ids"]
+    ids["region"], steps = hub.optional([1, 2, 3]), ids.pop("horizon")
+    del ids["location"]
+    made, hub.data = (
+        frame.assign(region=frame["location"].map(numbers)).drop(columns="location")
+        for frame in (hub.forecasts(31), hub.data)
+    )
+    if horizon:
+        ids[horizon], made[horizon] = steps, made["horizon"]
+    made.drop(columns="horizon").to_csv(hub.file("a-x", 31), index=False)
+    assert covjax.score(hub=hub.write()).summary()["wis"] == pytest.approx(expected)
+    assert set(covjax.submit(hub.folder, model="drift").forecast["region"]) == {"1", "2", "3"}
+
+
+def test_a_hub_without_end_dates_asks_where_its_weeks_end(hub):
+    made, monday = hub.forecasts(31), "2024-08-12"
+    expected = covjax.score(made, hub.data).summary()["wis"]
+    hub.task["task_ids"]["reference_date"] = hub.optional([monday])
+    del hub.task["task_ids"]["target_end_date"]
+    made = made.drop(columns="target_end_date").assign(reference_date=monday)
+    made.to_csv(hub.path(f"model-output/a-x/{monday}-a-x.csv"), index=False)
+    with pytest.raises(InputError, match=r"Saturdays.*Mondays.*--horizon-zero"):
+        covjax.score(hub=hub.write())
+    assert covjax.score(hub=hub.folder, horizon_zero=-2).summary()["wis"] == pytest.approx(expected)
 
 
 def test_samples_alone_are_ranked_by_their_crps(hub):

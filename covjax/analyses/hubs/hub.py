@@ -1,14 +1,17 @@
 """A hub's folder: its rounds, its targets, and the role of each of its task ids."""
 
+import contextlib
 import functools
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from covjax.analyses.hubs.files import UNREADABLE, read_arrow
 from covjax.analyses.hubs.periods import DAYS, Period
 from covjax.analyses.hubs.tasks import ENDS_ON, MADE_ON, Choices, ModelTask, Round, read_rounds
 from covjax.data.cells import fold, quote
@@ -131,13 +134,26 @@ class Hub:
         tasks = [task for one in rounds for task in one.tasks if task.has(name)]
         about = next(own for task in tasks for own in task.targets if own.name == name)
         ids = {key: one for key, one in _merged(tasks).items() if key not in about.keys}
-        made, horizon, end = _time_ids(ids, rounds[-1], name)
+        made, horizon, end = _time_ids(ids, rounds[-1], name, self._is_observed)
         taken = made, horizon, end, *(one.variable for one in rounds)
         units = {key: one.allowed for key, one in ids.items() if key not in taken}
         order = sorted(units, key=lambda key: (key != "location", -len(units[key])))
         period = next(period for period in DAYS if period == about.period)
         units = {key: units[key] for key in order}
         return Question(name, about.keys, period, made, horizon, end, units, tuple(rounds))
+
+    def _is_observed(self, task_id: str) -> bool:
+        """Whether the hub's observations have this task id, as they have a region but no horizon.
+
+        An oracle's output does not count, because it repeats the observations for each horizon.
+        """
+        for path in sorted(self.folder.glob("target-data/[!.]*")):
+            files = sorted(path.rglob("[!._]*.*"))[:1] if path.is_dir() else [path]
+            for file in files if not path.name.startswith("oracle-output") else ():
+                with contextlib.suppress(*UNREADABLE):
+                    if task_id in read_arrow(file, path).column_names:
+                        return True
+        return False
 
     def _target_name(self, wanted: str | None) -> str:
         able = [name for name in self.targets if self.targets[name]]
@@ -175,11 +191,12 @@ def _merged(tasks: list[ModelTask]) -> dict[str, Choices]:
 
 
 def _time_ids(
-    ids: dict[str, Choices], round: Round, target: str
+    ids: dict[str, Choices], round: Round, target: str, is_observed: Callable[[str], bool]
 ) -> tuple[str | None, str | None, str | None]:
     """The task ids of the round's date, the horizon and the date that is forecast.
 
     Their values tell them apart, whatever the hub calls them. The hubverse's names settle a tie.
+    Regions may be numbered as horizons are, and `is_observed` tells which task ids are such.
     """
 
     def only(names: list[str], usual: tuple[str | None, ...], role: str) -> str | None:
@@ -199,6 +216,8 @@ def _time_ids(
     made = only(fixed, (round.variable, *MADE_ON), "the round's date")
     end = only([name for name in dates if name != made], ENDS_ON, "the date that is forecast")
     counts = [name for name in ids if name != round.variable and _counts_steps(name, ids[name])]
+    if "horizon" not in counts:
+        counts = [name for name in counts if not is_observed(name)]
     horizon = only(counts, ("horizon",), "the horizon")
     if not (horizon or end):
         raise InputError(

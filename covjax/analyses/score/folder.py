@@ -16,8 +16,10 @@ import pyarrow.compute as pc
 from covjax.analyses.forecast.records import ONLY_LOCATION
 from covjax.analyses.hubs.files import UNREADABLE, read_arrow, round_in_name
 from covjax.analyses.hubs.hub import Hub, Question
+from covjax.analyses.hubs.observed import rows_where
 from covjax.analyses.score.gathering import SCORED_KINDS, Runs, gather, repeated
 from covjax.analyses.score.layout import Layout, hub_layout, layout_of
+from covjax.analyses.score.misdated import Entry
 from covjax.analyses.score.runs import table_runs
 from covjax.analyses.score.submissions import Part, read_part
 from covjax.data import as_table, read_table
@@ -38,11 +40,17 @@ class _File(NamedTuple):
 
 
 class HubForecasts(NamedTuple):
-    """`skipped` gives the reason for each broken file, by its path in the hub."""
+    """What a hub's files hold.
+
+    Attributes:
+        skipped: the reason for each broken file, by its path in the hub.
+        paths: each model's file for each round.
+    """
 
     parts: list[Part]
     skipped: dict[str, str]
     files: int
+    paths: dict[Entry, Path]
 
 
 def read_hub(hub: Hub, question: Question, wanted: Callable[[np.datetime64], bool]) -> HubForecasts:
@@ -51,11 +59,15 @@ def read_hub(hub: Hub, question: Question, wanted: Callable[[np.datetime64], boo
     batches: list[list[_File]] = []
     for model, paths in hub.model_files.items():
         files: dict[object, _File] = {}
-        for path in paths:
+        # A file with the hub's name for it comes before any copy or draft beside it.
+        well_named = {path for path in paths if _is_well_named(path, model)}
+        for path in sorted(paths, key=lambda path: path not in well_named):
             name = round_in_name(path.name)
             made = dates.get(name or "", _date_or_none(name))
             if name in files:
                 skipped[path] = f"{files[name].path.name} is for the same round."
+            elif made is None and well_named and path not in well_named:
+                skipped[path] = "It is named for none of the hub's rounds."
             elif made is None or wanted(made):
                 files[name or path] = _File(path, model, made)
         batches += _batches(list(files.values()))
@@ -63,8 +75,18 @@ def read_hub(hub: Hub, question: Question, wanted: Callable[[np.datetime64], boo
     for found, faults in in_threads(lambda batch: _read(batch, hub, question), batches):
         parts += found
         skipped |= faults
-    named = {path.relative_to(hub.folder).as_posix(): why for path, why in sorted(skipped.items())}
-    return HubForecasts(parts, named, sum(map(len, batches)))
+    named = {in_hub(path, hub): why for path, why in sorted(skipped.items())}
+    read = [file for batch in batches for file in batch]
+    entered = {(one.model, one.made): one.path for one in read if one.made is not None}
+    return HubForecasts(parts, named, len(read), entered)
+
+
+def in_hub(path: Path, hub: Hub) -> str:
+    return path.relative_to(hub.folder).as_posix()
+
+
+def _is_well_named(path: Path, model: str) -> bool:
+    return path.name.startswith(f"{round_in_name(path.name)}-{model}.")
 
 
 def _date_or_none(name: str | None) -> np.datetime64 | None:
@@ -212,7 +234,10 @@ def _read_carefully(file: _File, hub: Hub, question: Question) -> list[Part]:
             raise table.error(name, row, "is not among the hub's targets")
         table = table.take(table.keys(name) == value)
     if layout.kind:
-        table = table.take(~np.isin(table.keys(layout.kind), _OTHER_KINDS))
+        table = rows_where(table, layout.kind, lambda kind: kind.lower() not in _OTHER_KINDS)
+        unknown = rows_where(table, layout.kind, lambda kind: kind.lower() not in SCORED_KINDS)
+        if len(unknown):
+            raise unknown.error(layout.kind, 0, "is not an output type")
     if not len(table):
         return []
     for name in filter(None, (layout.value, layout.made, layout.horizon, layout.end)):

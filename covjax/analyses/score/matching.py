@@ -73,7 +73,10 @@ class Matcher(NamedTuple):
         if not len(rows):
             return None
         period = self.period or period_of(keys)
-        return read_truth(rows, keys, made.task_ids, self.named, period, cumulative)
+        truth = read_truth(rows, keys, made.task_ids, self.named, period, cumulative)
+        if self.question and not self.question.end and period == "week":
+            _require_same_weekday(keys, truth)
+        return truth
 
     def _lags(self, keys: pd.DataFrame) -> np.ndarray:
         """For each forecast, the lag of the hub's round that is dated next."""
@@ -82,6 +85,17 @@ class Matcher(NamedTuple):
         lags = np.array([self.question.lag(one) for one in rounds])
         dates = np.array([one.date for one in rounds], "datetime64[D]")
         return lags[np.searchsorted(dates[:-1], days(keys["reference_date"]))]
+
+
+def _require_same_weekday(keys: pd.DataFrame, truth: Truth) -> None:
+    """In a hub that has horizons alone, only the user can say when its weeks end."""
+    observed, forecast = truth.latest.index.day_name(), keys["target_end_date"].dt.day_name()
+    if observed.nunique() == 1 and not (forecast == observed[0]).any():
+        raise InputError(
+            f"The weeks of {truth.table.name} are dated on {observed[0]}s, but the hub's horizons "
+            f"would end on {forecast.iloc[0]}s. Give the days from a round's date to the end of "
+            "its horizon 0 with --horizon-zero, as in --horizon-zero=-2."
+        )
 
 
 def require_every_model(keys: pd.DataFrame, matched: list[Matched], truth: str) -> None:

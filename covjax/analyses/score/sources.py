@@ -13,8 +13,9 @@ from covjax.analyses.hubs.dating import Calendar
 from covjax.analyses.hubs.files import round_in_name
 from covjax.analyses.hubs.hub import Hub, Question
 from covjax.analyses.hubs.observed import positions
-from covjax.analyses.score.folder import for_hub, read_hub
+from covjax.analyses.score.folder import for_hub, in_hub, read_hub
 from covjax.analyses.score.layout import layout_of, model_names, split_target
+from covjax.analyses.score.misdated import misdated, rows_of
 from covjax.analyses.score.pairing import days
 from covjax.analyses.score.submissions import Part, Submissions, join, read_part
 from covjax.data import Table, TableLike, as_table
@@ -150,6 +151,14 @@ def from_hub(
             "`covjax forecast --hub` writes forecasts in the hub's terms."
         )
     made = made.take(chosen)
+    wrong = misdated(made.keys, question.period)
+    for model, date in (entry for entry in wrong if entry[0] in own):
+        raise InputError(
+            f"{hub.name} would reject the file of {quote(model)} for {date}. {wrong[model, date]}"
+        )
+    broken = [entry for entry in wrong if entry in found.paths]
+    skipped = found.skipped | {in_hub(found.paths[entry], hub): wrong[entry] for entry in broken}
+    made = made.take(~rows_of(made.keys, broken))
     made = made._replace(blocks=[block.central() for block in made.blocks])
     if not question.end:
         ends = Calendar(question, horizon_zero).ends(
@@ -159,7 +168,7 @@ def from_hub(
     rows = sum(block.values.size for block in made.blocks)
     data = {"name": hub.name, "rows": rows, "files": found.files + len(tables)}
     other_rows = sum(part.other_rows for part in parts)
-    return Entries(made, own, [*hub.model_files, *own], found.skipped, other_rows, data)
+    return Entries(made, own, [*hub.model_files, *own], skipped, other_rows, data)
 
 
 def _part(table: Table, model: str, question: Question | None = None) -> Part:
