@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from covjax.data.usage import listed
@@ -97,7 +98,11 @@ def _over_time(
 
 
 def _on_same_tasks(table: pd.DataFrame) -> bool:
-    return bool((table["share"] == 1).all())
+    """Whether the models' means can be compared: they are on the same tasks and levels."""
+    same_levels = "shared_wis" not in table or np.allclose(
+        table["shared_wis"], table["wis"], equal_nan=True
+    )
+    return bool((table["share"] == 1).all() and same_levels)
 
 
 def _parts(overall: pd.DataFrame) -> pd.DataFrame:

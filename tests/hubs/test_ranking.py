@@ -209,6 +209,25 @@ def test_a_hub_without_end_dates_asks_where_its_weeks_end(hub):
     assert covjax.score(hub=hub.folder, horizon_zero=-2).summary()["wis"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("baseline", ["hub-baseline", "persistence"])
+def test_a_forecast_gains_nothing_from_its_choice_of_levels(cli, hub, baseline):
+    full = pd.concat(hub.forecasts(week, seed=1) for week in (31, 32))
+    rival = pd.concat(hub.forecasts(week, seed=5) for week in (31, 32))
+    tails = "output_type_id in (0.025, 0.5, 0.975)"
+    made = {"full": full, "tails": full.query(tails), "hub-baseline": rival}
+    result = covjax.score(made, hub.data, baseline=baseline)
+    alike = {name: rows.query(tails) for name, rows in made.items()}
+    expected = covjax.score(alike, hub.data, baseline=baseline).ranking()
+    for column in "relative_skill", "relative_skill_log", "common":
+        assert skills(result.ranking(), column) == pytest.approx(skills(expected, column))
+    own = covjax.score(full, hub.data).summary()["wis"]
+    assert skills(result.by(), "wis")["full"] == pytest.approx(own)
+    for name, rows in made.items():
+        rows.to_csv(hub.path(f"{name}.csv"), index=False)
+    truth = hub.write() / "target-data/time-series.csv"
+    assert "WIS, common" in cli("score", *hub.folder.glob("*.csv"), "--truth", truth).out
+
+
 def test_samples_alone_are_ranked_by_their_crps(hub):
     for seed, model in enumerate(["hub-baseline", "a-x"]):
         rows = hub.forecasts(31, seed).assign(output_type="sample")

@@ -33,7 +33,7 @@ def _never_observed(rows: pd.DataFrame, observed: np.ndarray) -> list[str]:
 
 
 def _other_levels(matched: list[Matched]) -> list[str]:
-    """A note on models whose WIS is on other levels than most, and so not quite comparable."""
+    """A note on models whose WIS is on other levels than most, and how they are still ranked."""
     models: set[str] = set()
     for made, _, _ in matched:
         counts = level_sets(made.blocks)
@@ -41,7 +41,10 @@ def _other_levels(matched: list[Matched]) -> list[str]:
         for block in made.blocks:
             if block.levels is not None and tuple(block.levels) in odd:
                 models.update(made.keys["model"].iloc[block.rows].unique())
-    note = f"Scored on other quantile levels than most forecasts have: {listed(sorted(models))}."
+    note = (
+        f"Scored on other quantile levels than most forecasts have: {listed(sorted(models))}. "
+        "So each task is ranked on the levels that all its forecasts have."
+    )
     return [note] if models else []
 
 

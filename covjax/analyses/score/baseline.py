@@ -11,6 +11,7 @@ from covjax.analyses.forecast.panel import Panel
 from covjax.analyses.forecast.windows import Cases, constrain
 from covjax.analyses.hubs.periods import DAYS, Period, shift, steps_ahead
 from covjax.analyses.score.gathering import Block, level_sets
+from covjax.analyses.score.levels import SHARED, SharedLevels, shared_levels
 from covjax.analyses.score.pairing import SETTLE, ReferenceDate, days
 from covjax.analyses.score.scoring import score_blocks
 from covjax.analyses.score.truth import Truth
@@ -55,8 +56,8 @@ def computed_scores(
     name: str, rows: pd.DataFrame, blocks: list[Block], truth: Truth, meaning: ReferenceDate | None
 ) -> pd.DataFrame:
     """A baseline's scores on every task with an outcome, for each kind that the others give."""
-    rows = rows[rows["observed"].notna()].sort_values("reference_date", kind="stable")
-    tasks = rows.drop_duplicates("task").assign(model=name)
+    known = rows[rows["observed"].notna()].sort_values("reference_date", kind="stable")
+    tasks = known.drop_duplicates("task").assign(model=name)
     own: list[Block] = []
     shapes = {"median": np.array([0.5])}
     if counts := level_sets(blocks):
@@ -70,7 +71,14 @@ def computed_scores(
         columns = values[able, start : start + len(levels)]
         own.append(Block(kind, able, columns, levels if kind == "quantile" else None))
         start += len(levels)
-    return tasks.assign(**score_blocks(own, tasks["observed"].to_numpy()))
+    outcomes = tasks["observed"].to_numpy()
+    scores = score_blocks(own, outcomes)
+    if SHARED["wis"] in rows and counts:
+        levels, held = shared_levels(blocks, rows["task"].to_numpy())
+        shared = SharedLevels(levels, held[rows.index.get_indexer(tasks.index)])
+        values = _quantiles(name, truth, dated_by_data, levels)
+        scores |= shared.scores([Block("quantile", able, values[able], levels)], outcomes)
+    return tasks.assign(**scores)
 
 
 def _quantiles(name: str, truth: Truth, tasks: pd.DataFrame, levels: np.ndarray) -> np.ndarray:

@@ -7,12 +7,13 @@ import pandas as pd
 
 from covjax.analyses.score import skill
 from covjax.analyses.score.gathering import first_rows, number_rows
+from covjax.analyses.score.levels import SHARED
 from covjax.metrics import SCORES
 from covjax.threads import in_threads
 
 METRICS = ("wis", "crps", "absolute_error")
 """What can be ranked, best first."""
-MEANS = (*SCORES, "crps")
+MEANS = (*SCORES, "crps", SHARED["wis"])
 
 
 class League:
@@ -35,11 +36,14 @@ class League:
         self.tasks = np.flatnonzero(kept)[first_rows(self._task)]
         others = [name for name in METRICS[1:] if name != metric and name in rows]
         # Each score that is ranked, and the name of its relative skill.
-        self._skills = {metric: "relative_skill", f"{metric}_log": "relative_skill_log"}
+        plain, logs = (
+            SHARED[name] if SHARED.get(name) in rows else name for name in (metric, f"{metric}_log")
+        )
+        self._skills = {plain: "relative_skill", logs: "relative_skill_log"}
         self._skills |= {name: f"relative_{name}" for name in others}
         wanted = dict.fromkeys([*self._skills, *(name for name in MEANS if name in rows)])
         self._scores = {name: rows[name].to_numpy()[counted] for name in wanted}
-        self._metric = metric
+        self._metric, self._ranked_score = metric, plain
 
     def overall(self, rounds: pd.Series, seed: int) -> pd.DataFrame:
         """A row for each model, best first. `rounds` holds each task's."""
@@ -104,7 +108,7 @@ class League:
 
     def _on_common_tasks(self) -> np.ndarray:
         """Each model's mean score on the tasks that every model with such scores forecast."""
-        scores = self._scores[self._metric]
+        scores = self._scores[self._ranked_score]
         known = ~np.isnan(scores)
         entrants = np.count_nonzero(np.bincount(self._model, known))
         common = (np.bincount(self._task, known) == entrants)[self._task]

@@ -5,7 +5,8 @@ import pandas as pd
 
 from covjax.analyses.score import accounts
 from covjax.analyses.score.baseline import computed_scores, doubt
-from covjax.analyses.score.gathering import KEYS, first_rows, number_rows, with_columns
+from covjax.analyses.score.gathering import KEYS, first_rows, level_sets, number_rows, with_columns
+from covjax.analyses.score.levels import SHARED, shared_levels
 from covjax.analyses.score.matching import Matched
 from covjax.analyses.score.pairing import ReferenceDate
 from covjax.analyses.score.ranking import METRICS
@@ -67,12 +68,15 @@ def tally(
 def _score_targets(matched: list[Matched]) -> list[pd.DataFrame]:
     """Each target's forecasts with their outcomes and scores. No two targets share a task."""
     frames, first_task = [], 0
+    levels_differ = any(len(level_sets(one.made.blocks)) > 1 for one in matched)
     for made, truth, _ in matched:
         outcomes, tasks = np.full(len(made.keys), np.nan), np.full(len(made.keys), -1)
         if truth:
             outcomes, tasks = truth.outcomes(made.keys), made.keys["task"].to_numpy() + first_task
             first_task = tasks.max() + 1
         columns = {"task": tasks, "observed": outcomes} | score_blocks(made.blocks, outcomes)
+        if levels_differ:
+            columns |= shared_levels(made.blocks, tasks).scores(made.blocks, outcomes)
         frames.append(with_columns(made.keys, columns))
     return frames
 
@@ -139,7 +143,7 @@ def _with_baseline(
     reference = np.full((2, size), np.nan)
     reference[:, rival["task"]] = rival[["wis", "wis_log"]].to_numpy().T
     entrants = np.bincount(np.append(task[counts], computed["task"]), minlength=size)
-    shown = [name for name in ALL_SCORES if name in scores]
+    shown = [name for name in (*ALL_SCORES, *SHARED.values()) if name in scores]
     if metric != "absolute_error":
         shown.remove("absolute_error_log")
 
