@@ -31,6 +31,14 @@ def risk(
     coding: Annotated[
         Path | None, typer.Option(metavar="FILE.toml", help="Your codes for the paper's score.")
     ] = None,
+    prevalence: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="The share of your tests that are positive, such as 0.03. The risks and the "
+            "threshold move to it.",
+        ),
+    ] = None,
 ) -> "Report":
     """Estimate each person's risk of a positive COVID-19 test. For research, not diagnosis.
 
@@ -40,7 +48,8 @@ def risk(
     from covjax.analyses.risk import scoring
     from covjax.reports.risk import report
 
-    scorer = scoring.open_model(model, coding)  # so that a mistake shows before any question
+    # The model is opened first, so that a mistake shows before any question.
+    scorer = scoring.open_model(model, coding, prevalence)
     table = run.read(file) if file else _interview()
     return report(scoring.risk(table, model=scorer))
 

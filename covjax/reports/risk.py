@@ -36,7 +36,10 @@ def _is_trained(risks: Risks) -> bool:
 
 
 def _spelt(risks: Risks, value: float) -> str:
-    return f"{value:.1%}" if _is_trained(risks) else f"{value:.4f}"
+    if not _is_trained(risks):
+        return f"{value:.4f}"
+    # At a low prevalence, one decimal would show both a risk and the threshold as 0.0%.
+    return f"{value:.1%}" if value >= 0.01 else f"{100 * value:.2g}%"
 
 
 def _meaning(risks: Risks) -> str:

@@ -84,7 +84,7 @@ RECORDS = {
     ),
     "risk model": RecordType(
         "analyses.risk:RiskModel",
-        "questions age_edges threshold network chain exclusive population monotone",
+        "questions age_edges threshold network chain exclusive population monotone shift",
     ),
     # The models of the studies.
     "germany model": RecordType(

@@ -62,15 +62,17 @@ def test_unknown_answers_are_averaged_given_the_known_ones(model):
     assert found["unknown_answers"].tolist() == np.isnan(partial).sum(1).tolist()
 
 
-def test_a_further_yes_never_lowers_the_default_risk():
+@pytest.mark.parametrize("prevalence", [None, 0.03])
+def test_a_further_yes_never_lowers_the_default_risk(prevalence):
     shape = (3,) * len(QUESTIONS)
     levels = np.indices(shape).reshape(len(shape), -1).T
     people = pd.DataFrame(np.array([0, np.nan, 1])[levels], columns=list(QUESTIONS))
-    found = covjax.risk(people.rename(columns={"age": "age_60_or_over"})).people
+    people = people.rename(columns={"age": "age_60_or_over"})
+    found = covjax.risk(people, prevalence=prevalence).people
     risks = found["risk"].to_numpy().reshape(shape)
     for axis, question in enumerate(QUESTIONS):
         assert (np.diff(risks, axis=axis) >= 0).all(), question
-    assert risks.min() < 0.02 and risks.max() > 0.9
+    assert risks.min() < 0.02 and risks.max() > 0.8
 
 
 def test_an_average_is_raised_only_to_that_of_a_person_with_fewer_yeses(model):
@@ -80,6 +82,46 @@ def test_an_average_is_raised_only_to_that_of_a_person_with_fewer_yeses(model):
     averages = plain.predict(people)["prediction"].to_numpy()
     expected = [averages[(levels <= own).all(1)].max() for own in levels]
     np.testing.assert_array_equal(model.predict(people)["prediction"], expected)
+
+
+@pytest.mark.parametrize("prevalence", [0.001, 0.03, 0.6])
+def test_a_prevalence_gives_the_risks_of_a_population_with_that_share(model, prevalence):
+    plain = dataclasses.replace(model, monotone=False)
+    risks, shares = (array.ravel() for array in plain.scores_and_shares())
+    positives = shares * risks * prevalence / model.threshold
+    negatives = shares * (1 - risks) * (1 - prevalence) / (1 - model.threshold)
+    patterns = np.array(list(itertools.product([0, 1], repeat=7)))
+    partial = np.random.default_rng(0).choice([0, 1, np.nan], (200, 7))
+    fits = ((partial[:, None] == patterns) | np.isnan(partial)[:, None]).all(-1)
+    people = table(model, partial)
+    moved = covjax.risk(people, model=plain, prevalence=prevalence)
+    expected = fits @ positives / (fits @ (positives + negatives))
+    np.testing.assert_allclose(moved.people["risk"], expected)
+    assert moved.summary()["threshold"] == prevalence
+    assert moved.people["level"].equals(covjax.risk(people, model=plain).people["level"])
+
+
+def test_a_run_keeps_its_prevalence_and_can_be_moved_back(cli, model):
+    Path("one.csv").write_text("fever,contact\nno,no")
+    outcome = cli("risk", "one.csv", "--prevalence", "0.0004", "--out", "run")
+    assert "0.04% of tests" in Path("run/report.html").read_text()
+    assert outcome.status == 0 and "0.0%" not in outcome.out
+    usual, moved = model.predict("one.csv")["prediction"][0], pd.read_csv("run/risk.csv")["risk"][0]
+    assert moved < usual / 100
+    assert covjax.load("run").predict("one.csv")["prediction"][0] == pytest.approx(moved)
+    back = covjax.risk("one.csv", model="run", prevalence=model.threshold)
+    assert back.summary()["risk"] == pytest.approx(usual)
+
+
+@pytest.mark.parametrize("share", ["0", "1", "5", "-0.1", "nan"])
+def test_a_prevalence_that_is_no_share_is_refused(cli, share):
+    outcome = cli("risk", f"--prevalence={share}")
+    assert outcome.status == 2 and "For 5%, write 0.05" in outcome.err
+
+
+def test_the_papers_score_takes_no_prevalence():
+    with pytest.raises(InputError, match="no probability"):
+        covjax.risk(pd.DataFrame([WELL]), model="paper", prevalence=0.1)
 
 
 def test_an_empty_answer_is_not_no_and_equals_an_absent_column(model, assess):

@@ -3,17 +3,18 @@
 import abc
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from covjax.analyses.risk import patterns
 from covjax.analyses.risk.answers import QUESTIONS, Answers, as_people, read_answers
 from covjax.analyses.risk.coding import Coding
 from covjax.data import TableLike
+from covjax.errors import InputError
 from covjax.models.symptoms import THRESHOLD, paper_network
 from covjax.training import Network
 
@@ -91,7 +92,8 @@ class RiskModel(Scorer):
     """A trained network's probability of a positive test.
 
     Attributes:
-        threshold: the share of positives among the people that it was trained on.
+        threshold: the share of positives among the people that it was trained on, or the one
+            given to `at_prevalence`.
         network: the log odds, from `patterns.inputs_of`.
         chain: the weights of `patterns.shares_of`, by which unknown answers are averaged over.
         exclusive: travel and contact, if no training row had both, as when only one reason for a
@@ -99,6 +101,7 @@ class RiskModel(Scorer):
         population: whom it was trained on, as in "people tested in Israel in 2020".
         monotone: whether a further yes never lowers a risk. The network then has no negative
             weight, and age has two bands, of which the older counts as a yes.
+        shift: what `at_prevalence` has added to the log odds of every risk.
     """
 
     questions: Sequence[str]
@@ -109,10 +112,28 @@ class RiskModel(Scorer):
     exclusive: Sequence[str]
     population: str
     monotone: bool = False
+    shift: float = 0.0
 
     @property
     def notice(self) -> str:
-        return f"This is a research estimate for {self.population}, not a diagnosis."
+        notice = f"This is a research estimate for {self.population}, not a diagnosis."
+        if self.shift:
+            notice += f" It assumes that {100 * self.threshold:g}% of tests are positive."
+        return notice
+
+    def at_prevalence(self, prevalence: float) -> "RiskModel":
+        """The model for a place where this share of tests, between 0 and 1, is positive.
+
+        By Bayes' rule, all odds change by one factor, provided that positives answer as they did
+        in the training records, and negatives too. The threshold moves along, so levels stay.
+        """
+        if not 0 < prevalence < 1:
+            raise InputError(
+                "--prevalence is the share of tests that are positive, above 0 and below 1, not "
+                f"{prevalence:g}. For 5%, write 0.05."
+            )
+        shift = self.shift + logit(prevalence) - logit(self.threshold)
+        return replace(self, threshold=float(prevalence), shift=float(shift))
 
     def scores_and_shares(self) -> tuple[np.ndarray, np.ndarray]:
         shares = patterns.shares_of(self.chain)
@@ -129,6 +150,9 @@ class RiskModel(Scorer):
         if self.monotone:
             # A monotone network is not enough: one yes can make an unknown answer less likely.
             risks = patterns.make_monotone(risks)
+        if self.shift:
+            # After averaging, since the share of positives also changes how likely each answer is.
+            risks = expit(logit(risks) + self.shift)
         return risks
 
 

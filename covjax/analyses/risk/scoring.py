@@ -83,6 +83,7 @@ def risk(
     *,
     model: str | os.PathLike | Model | None = None,
     coding: str | os.PathLike | None = None,
+    prevalence: float | None = None,
 ) -> Risks:
     """Each person's risk of a positive test, from whichever of the eleven answers they gave.
 
@@ -92,12 +93,14 @@ def risk(
         model: by default, the network trained on people tested in Israel in March 2020. Or
             "paper" for the paper's score, or the folder or the `.model` of a risk study.
         coding: a TOML file of codes for the paper's score.
+        prevalence: the share of tests that are positive where these people are tested, such as
+            0.03. The risks and the threshold move to it from the training records' share.
 
     >>> people = pd.DataFrame({"contact": ["no", "yes", "no"], "fatigue": ["no", "no", "yes"]})
     >>> risk(people).people["level"].tolist()
     ['low', 'high', 'not assessed']
     """
-    model, table = open_model(model, coding), as_people(table)
+    model, table = open_model(model, coding, prevalence), as_people(table)
     answers = read_answers(table)
     # An id is only copied beside the results, so its name can change none of them.
     identity = next((name for name in table.columns if suggests(name, "id")), None)
@@ -112,8 +115,24 @@ def risk(
     return Risks(table.name, people, _tally(answers, model), model, usage)
 
 
-def open_model(model: str | os.PathLike | Model | None, coding: str | os.PathLike | None) -> Model:
+def open_model(
+    model: str | os.PathLike | Model | None,
+    coding: str | os.PathLike | None,
+    prevalence: float | None = None,
+) -> Model:
     """The model that the arguments of `risk` name."""
+    found = _find_model(model, coding)
+    if prevalence is None:
+        return found
+    if isinstance(found, PaperModel):
+        raise InputError(
+            "The paper's score is no probability, so --prevalence cannot move it. Leave out "
+            "--prevalence or --model paper."
+        )
+    return found.at_prevalence(prevalence)
+
+
+def _find_model(model: str | os.PathLike | Model | None, coding: str | os.PathLike | None) -> Model:
     if model == "paper":
         return PaperModel(read_coding(coding))
     if coding is not None:
