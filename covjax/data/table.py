@@ -134,7 +134,7 @@ class Table:
         sheet = self._sheet
         if not len(sheet.empty_rows) or len(self) < self.rows_read:
             return self
-        numbers = np.union1d(self.row_numbers, sheet.empty_rows)
+        numbers = _merged(self.row_numbers, sheet.empty_rows)
         rows = pd.Index(sheet.row_numbers).get_indexer(numbers)
         return Table.of(
             dataclasses.replace(
@@ -336,7 +336,7 @@ class Table:
         if len(self) >= self.rows_read:
             # Spreadsheets leave rows of bare separators below a table.
             within = (sheet.empty_rows < numbers.max(initial=0)) | (len(sheet.header) == 1)
-            numbers = np.union1d(sheet.row_numbers, sheet.empty_rows[within])
+            numbers = _merged(sheet.row_numbers, sheet.empty_rows[within])
             results = results.reindex(numbers) if len(numbers) > len(self) else results
         if sheet.index is not None:
             return results.set_axis(sheet.index[results.index])
@@ -376,6 +376,11 @@ class Table:
 
     def _row(self, row: int | np.integer) -> int:
         return int(self._sheet.row_numbers[self.rows[row]])
+
+
+def _merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Two sorted sets of row numbers as one. A stable sort merges them in a single pass."""
+    return np.sort(np.concatenate([first, second]), kind="stable")
 
 
 def _are_flags(texts: pa.Array) -> bool:
