@@ -8,7 +8,7 @@ import covjax
 from covjax.analyses.branches.rounding import heap_step
 from covjax.analyses.forecast.reading import lacks_zero_rows
 from covjax.data import as_table
-from covjax.data.roles import find_roles
+from covjax.data.roles import find_roles, observations
 
 
 @pytest.fixture
@@ -61,3 +61,9 @@ def test_the_months_of_a_long_series_are_an_input(rng):
     month = np.arange(300) % 12 + 1
     table = pd.DataFrame({"m": month, "y": rng.normal(size=13)[month] + rng.normal(size=300) / 5})
     assert find_roles(as_table(table), "y", {}, None).encoding.columns == ["m"]
+
+
+def test_a_third_level_is_not_the_sum_of_the_first_two(rng):
+    table = pd.DataFrame({"board": np.arange(900) // 3, "panel": np.arange(900) % 3 + 1})
+    table = as_table(table.assign(y=rng.negative_binomial(1, 0.15, 900)))
+    assert len(observations(table, "y")[0]) == 900

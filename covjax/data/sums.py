@@ -86,11 +86,11 @@ def addable_rows(
         largest = len(misfit) > 2 and np.all(parts <= own)
         exact = largest and np.mean(np.abs(misfit) < 1e-9) > 0.5
         near = largest and abs(np.median(misfit)) < _SLACK * (5 if labelled[top] else 2)
+        # Cases of unknown age make a total exceed its parts on nearly every date.
+        exceeds = times == 1 and len(parts) > 1 and near and np.mean(misfit <= 0) > 0.9
         if exact or (near and labelled[top]):
             added[rows] = rows == top
-        elif labelled[top] or (
-            near and times == 1 and len(parts) > 1 and np.mean(misfit <= 0) > 0.9
-        ):
+        elif labelled[top] or exceeds:
             problem = (
                 "looks like the total of its unit's other rows, but they do not add up to it. "
                 "Delete it or them, or pass --keep-sums to add them all"
@@ -172,7 +172,7 @@ def _proved(values: np.ndarray, groups: np.ndarray, labelled: np.ndarray) -> np.
     bits, eligible = _evidence(values[:, possible], groups, labelled)
     best = pd.Series(bits).groupby(groups).idxmax().to_numpy()
     best = best[bits[best] > 0]
-    # A design such as the doses 10, 20 and 30 repeats one sum in every group. It counts once.
+    # Small counts add up by chance again and again, so equal evidence counts once.
     proved = np.unique(bits[best]).sum() >= _PROOF
     # A label such as Total is a category if most of the rows that have it are no sums.
     confirmed = 2 * labelled[best].sum() > labelled.sum() > 0
@@ -192,6 +192,12 @@ def _evidence(
     # Beside a huge value, the other parts would be lost in rounding.
     hits = (parts[codes] >= 2) & (values > 0) & (values < 1e15)
     hits &= misfit <= values * np.where(labelled, _SLACK, _ROUNDING)[:, None]
+    # Two large rows beside a few tiny ones each make up half of the group, and neither is a sum.
+    hits &= pd.DataFrame(hits).groupby(codes).sum().to_numpy()[codes] == 1
+    # A design such as the doses 1, 2 and 3 has the same sum in group after group.
+    for column in np.flatnonzero(hits.sum(axis=0) > 2):
+        repeats = np.unique(values[hits[:, column], column], return_counts=True)[1]
+        hits[:, column] &= repeats.max() < 0.8 * repeats.sum()
     bits, rows = np.zeros(len(values)), np.flatnonzero(hits.any(axis=1))
     if rows.size:
         largest = pd.DataFrame(np.where(hits, 0, values)).groupby(codes).max().to_numpy()
@@ -202,8 +208,7 @@ def _evidence(
         excess = np.maximum(sums / np.maximum(largest[own], 1e-300) - 1, 1)
         each = 1 + np.log2(np.maximum(steps, 1)) / 2 + 3 * np.log2(np.where(hits, excess, 1))
         # With many columns, some row is bound to fit in a few of them.
-        choices = np.log2(
-            scipy.special.comb(np.minimum((parts[own] >= 2).sum(1), 1000), hits.sum(1)) + 1
-        )
+        tried = np.minimum((parts[own] >= 2).sum(1), 1000)
+        choices = np.log2(scipy.special.comb(tried, hits.sum(1)) + 1)
         bits[rows] = np.maximum((each * hits).sum(1) - choices + 1, labelled[rows])
     return bits, int(np.sum((parts >= 2).any(axis=1)))

@@ -228,7 +228,8 @@ def test_site_codes_that_confound_are_never_dropped_unasked():
         effect(table.assign(y=5 * sick + rng.normal(size=400)))
 
 
-def test_values_of_wildly_different_sizes_are_no_sums():
-    table = pd.DataFrame({"x": [1, 2, 3, 1e27, 1e27, 1e-3, 4, 9] * 2, "y": np.sin(np.arange(16))})
+@pytest.mark.parametrize("large", [1e6, 1e27])
+def test_values_of_wildly_different_sizes_are_no_sums(large):
+    table = pd.DataFrame({"x": [1, 2, 3, large, large, 1e-3, 4, 9] * 2, "y": np.sin(np.arange(16))})
     for rows in (table, table[:8]):
         assert len(observations(as_table(rows), "y")[0]) == len(rows)
