@@ -124,3 +124,16 @@ def test_a_series_that_crosses_zero_is_followed(long):
     quantiles = one(long, values[:-8], horizon=1)
     assert quantiles[0, LOW] < values[-8] < quantiles[0, HIGH] < quantiles[0, LOW] + 8
     assert one(long, values[:28], horizon=1)[0, HIGH] < 0
+
+
+@pytest.mark.parametrize("model", ["blend", "prior"])
+def test_the_first_cases_of_a_rare_disease_are_not_forecast_as_millions(long, model):
+    quantiles = one(long, [0] * 79 + [3], model=model)
+    assert 20 < quantiles.max() < 2000
+    rates = one(long, [0] * 79 + [3e-4], model=model)
+    assert 2e-3 < rates.max() < 0.2
+
+
+def test_a_fast_outbreak_may_go_far_beyond_its_record(long):
+    quantiles = one(long, [1, 3, 9, 27, 81, 243], cumulative=False)
+    assert np.all(quantiles[:, -1] > 243 * 3 ** np.arange(1, 5))

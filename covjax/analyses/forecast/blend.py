@@ -19,6 +19,8 @@ from covjax.training import Fit
 
 # With a smaller weight, the table's networks would change too little to be worth training.
 _LEAST_SHARE = 0.1
+# For the ceiling. Both are round numbers, which leave room for the outbreaks of spring 2020.
+_LARGEST_LEAP, _LEAST_RECORD = 10, 10
 
 
 class Blend(NamedTuple):
@@ -51,7 +53,23 @@ class Blend(NamedTuple):
         logs = logs.reshape(-1, len(LEVELS)).astype(float)
         widening = np.hypot(1, doubt[cases.places] / forecasts.spread.ravel())[:, None]
         median = logs[:, MEDIAN, None]
-        return scale.undo(median + (logs - median) * widening)
+        logs = median + (logs - median) * widening
+        return scale.undo(np.minimum(logs, _ceiling(history, cases, median)))
+
+
+def _ceiling(history: History, cases: Cases, median: np.ndarray) -> np.ndarray:
+    """The highest quantile that is believed, as (cases, 1) on the pretrained network's scale.
+
+    Far from its simulations, as at the first cases after a year of none, the network's upper
+    quantiles run into the millions. So they may exceed the series' record, or the median if that
+    is higher, only by a factor that grows with the square of the weeks or months ahead.
+    """
+    origin, places, target = cases.times[0], cases.places[:, None], history.target
+    unit, signed = target.unit[origin, places], target.signed[origin, places]
+    records = np.fmax.reduce(target.new[: origin + 1])[places]
+    record = Scale(0, 1, unit, signed).apply(np.fmax(records, _LEAST_RECORD * unit))
+    ahead = np.ceil(cases.horizons[:, None] / history.week)
+    return np.maximum(record, median) + np.log(_LARGEST_LEAP * ahead**2)
 
 
 def learn_blend(
