@@ -137,3 +137,9 @@ def test_the_first_cases_of_a_rare_disease_are_not_forecast_as_millions(long, mo
 def test_a_fast_outbreak_may_go_far_beyond_its_record(long):
     quantiles = one(long, [1, 3, 9, 27, 81, 243], cumulative=False)
     assert np.all(quantiles[:, -1] > 243 * 3 ** np.arange(1, 5))
+
+
+def test_a_value_is_refused_before_it_overflows(long):
+    assert np.isfinite(one(long, [*[30, 27] * 10, 1e30, 31, 28])).all()
+    with pytest.raises(InputError, match=r"has 1e\+40 on 2021-05-22, which is too large"):
+        one(long, [*[30, 27] * 10, 1e40, 31, 28])

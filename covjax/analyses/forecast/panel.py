@@ -16,6 +16,7 @@ MONTH = 30
 
 _PERIODS = {1: "day", 7: "week", MONTH: "month"}
 _MOST_CELLS = 50_000_000
+_LARGEST_VALUE = 1e30  # the networks add values up in float32, which ends at 3e38
 
 
 class Panel(NamedTuple):
@@ -65,6 +66,11 @@ def to_panel(records: Records, name: str) -> Panel:
     reported = ~np.isnan(records.values[:, 0])
     if not reported.any():
         raise InputError(f"{name} has no values to forecast from.")
+    for row, column in np.argwhere(np.abs(records.values) > _LARGEST_VALUE):
+        raise InputError(
+            f"{name} has {records.values[row, column]:g} on {records.dates[row]}, which is too "
+            "large to forecast from. Correct the cell, or empty it."
+        )
     step = _step(records.codes[reported], records.dates[reported], name)
     times, on_grid, yearly = days, np.ones(len(days), bool), False
     if step == MONTH:
