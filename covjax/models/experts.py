@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.special
 from jax import Array
 
 # In units of the target's spread. A branch cannot win by shrinking onto a few rows.
@@ -20,6 +21,9 @@ _OWN_GAIN = 0.7
 _SCALE_GAIN = 0.1
 _OWN_SCALE_GAIN = 0.05
 _GATE_GAIN = 3.0
+
+# Points of the Gauss-Hermite rule that averages over a unit's offset.
+_OFFSETS = 11
 
 
 class Mixture(NamedTuple):
@@ -107,16 +111,62 @@ def unit_log_density(
     mixture: Mixture, targets: Any, total: Callable[[Any], Any], xp: ModuleType = jnp
 ) -> Any:
     """ln p(a unit's targets | branch). `total` sums over each unit's rows; `xp` may be NumPy."""
-    median, scale, _, skew, tail, correlation = mixture
-    u = (targets - median) / scale * tail * xp.cosh(skew) + xp.sinh(skew)
-    z = (xp.arcsinh(u) - skew) / tail
-    log_slope = xp.log(xp.cosh(skew) / scale) - xp.log1p(u * u) / 2
+    z, log_slope = _normal_scores(mixture, targets, xp)
     rows = total(xp.ones_like(z))
-    shared = total(correlation) / rows
+    shared = total(mixture.correlation) / xp.maximum(rows, 1)
     common = 1 + (rows - 1) * shared
     distance = (total(z * z) - shared * total(z) ** 2 / common) / (1 - shared)
     volume = (rows - 1) * xp.log1p(-shared) + xp.log(common) + rows * math.log(2 * math.pi)
     return total(log_slope) - (distance + volume) / 2
+
+
+def censored_log_density(
+    mixture: Mixture,
+    targets: Any,
+    sides: Any,
+    total: Callable[[Any], Any],
+    repeat: Callable[[Any], Any],
+    xp: ModuleType = jnp,
+) -> Any:
+    """`unit_log_density`, where a row may be known only to lie below or above its target.
+
+    It is the density of the measured rows, times the chance of the censored ones given those.
+
+    Args:
+        sides: -1 for a row below its target, 1 for one above, and 0 for a measured one.
+        repeat: gives each row its unit's value.
+    """
+    special = scipy.special if xp is np else jax.scipy.special
+
+    def over_measured(values: Any) -> Any:
+        return total(values * (sides == 0))
+
+    density = unit_log_density(mixture, targets, over_measured, xp)
+    z, _ = _normal_scores(mixture, targets, xp)
+    if z.size == density.size:  # A unit of one row has no offset to tell from its noise.
+        return density + total(special.log_ndtr(-sides * z) * (sides != 0))
+
+    # The unit's offset is normal given its measured rows, and given it the rows are independent.
+    shared = total(mixture.correlation) / total(xp.ones_like(z))
+    common = 1 + (over_measured(xp.ones_like(z)) - 1) * shared
+    mean = repeat(shared * over_measured(z) / common)
+    spread = repeat(xp.sqrt(shared * (1 - shared) / common))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(_OFFSETS)
+    offsets = mean + spread * nodes.reshape(-1, *[1] * z.ndim)
+    chances = special.log_ndtr(sides * (offsets - z) / xp.sqrt(1 - mixture.correlation))
+    terms = [
+        total(chance * (sides != 0)) + math.log(weight)
+        for chance, weight in zip(chances, weights / weights.sum(), strict=True)
+    ]
+    return density + special.logsumexp(xp.stack(terms), axis=0)
+
+
+def _normal_scores(mixture: Mixture, targets: Any, xp: ModuleType) -> tuple[Any, Any]:
+    """The standard normal z that gives each target, and ln dz/dy."""
+    median, scale, _, skew, tail, _ = mixture
+    u = (targets - median) / scale * tail * xp.cosh(skew) + xp.sinh(skew)
+    z = (xp.arcsinh(u) - skew) / tail
+    return z, xp.log(xp.cosh(skew) / scale) - xp.log1p(u * u) / 2
 
 
 def with_noise(params: dict, scale: float, share: float, correlation: float) -> dict:

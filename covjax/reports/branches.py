@@ -37,7 +37,7 @@ def report(found: Branches) -> Report:
 
 def findings(found: Branches) -> list[str]:
     """The result in plain sentences."""
-    sentences = [_count(found), *_certainty(found)]
+    sentences = [_count(found), *_certainty(found), *_censoring(found)]
     if found.branches > 1:
         sentences += [_assignment(found)]
     return sentences + ([_verdict(found.candidate)] if found.candidate else [])
@@ -87,6 +87,19 @@ def _certainty(found: Branches) -> list[str]:
         sentences.append("There may be more: raise --max-branches to look.")
     elif (units := found.shares["units"].sum()) < _FEW_UNITS:
         sentences.append(f"With {units} {_what(found)}, a small or close branch would be missed.")
+    return sentences
+
+
+def _censoring(found: Branches) -> list[str]:
+    sentences = []
+    for limit in found.censored:
+        end, beyond = ("least", "below") if limit["kind"] == "floor" else ("greatest", "above")
+        sentences.append(
+            f"{limit['rows']:,} rows ({_percent(limit['rows'] / len(found.table))}) have the {end} "
+            f"value of {found.model.target}, {limit['value']:g}. That was taken for a "
+            f"{limit['kind']}, and is no branch: these rows are treated as censored, and say only "
+            f"that the value is {beyond} {number(limit['edge'])}."
+        )
     return sentences
 
 

@@ -70,8 +70,9 @@ RECORDS = {
     # The models of the analyses.
     "compare model": RecordType("analyses.compare:CompareModel", "encoding time log ensembles"),
     "branch model": RecordType(
-        "analyses.branches:BranchModel", "encoding target unit scaler networks experts"
+        "analyses.branches:BranchModel", "encoding target unit scaler networks experts limits"
     ),
+    "limit": RecordType("analyses.branches.limits:Limit", "side value edge"),
     "search model": RecordType("analyses.search:SearchModel", "encoding family params weights"),
     "forecast model": RecordType(
         "analyses.forecast:ForecastModel",

@@ -184,5 +184,5 @@ def test_copies_go_but_chance_repeats_stay():
 
 def test_a_wild_value_does_not_set_the_spread():
     y = np.r_[np.random.default_rng(0).normal(size=999), 1e12]
-    centre, spread = measure(np.full((1000, 1), 0.1), y)
+    centre, spread = measure(np.column_stack([np.full(1000, 0.1), y]))
     np.testing.assert_allclose([*centre, *spread], [0.1, 0, 1, 1], atol=0.06)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from covjax.analyses.branches.candidate import CandidateTest, examine, read_groups
 from covjax.analyses.branches.counting import Count
+from covjax.analyses.branches.limits import Limit, censor, find_limits
 from covjax.analyses.branches.mixtures import posterior
 from covjax.analyses.branches.model import BranchModel, encode, unit_numbers
-from covjax.analyses.branches.rounding import unrounded
+from covjax.analyses.branches.rounding import denominator, unrounded
 from covjax.analyses.branches.sample import (
     Observations,
     bounded,
@@ -26,6 +27,7 @@ from covjax.data.roles import find_roles, observations
 from covjax.data.usage import Usage
 from covjax.errors import InputError
 from covjax.execution import Runner
+from covjax.scaling import Scaler
 from covjax.training import Network
 
 MIN_UNITS = 12
@@ -69,6 +71,20 @@ class Branches:
         """The assignments of the rows in `table`."""
         return self.assignments.dropna(subset="branch")
 
+    @property
+    def censored(self) -> list[dict[str, Any]]:
+        """For a floor and for a ceiling: its `kind`, `value` and `edge`, and its `rows`."""
+        targets = self.table.numbers(self.model.target)
+        return [
+            {
+                "kind": limit.kind,
+                "value": limit.value,
+                "edge": limit.edge,
+                "rows": int(limit.holds(targets).sum()),
+            }
+            for limit in self.model.limits
+        ]
+
     def summary(self) -> dict[str, Any]:
         return {
             "data": {
@@ -83,6 +99,7 @@ class Branches:
             "method": self.method,
             "branches": self.branches,
             "confidence": self.confidence,
+            "censored": self.censored,
             "shares": self.shares["share"].tolist(),
             "coincide": float(self.used["coincide"].mean()),
             "expected_accuracy": float(self.used["probability"].mean()),
@@ -127,14 +144,12 @@ def branches(
     _check_data(targets, units, target, unit)
     groups = read_groups(used, candidate, unit, coords, block) if candidate else None
 
-    columns = np.column_stack([inputs, targets])
-    scaler = measure(columns)
-    scaled = bounded(scaler.apply(columns))
-    sample = Observations.of(scaled[:, :-1], scaled[:, -1], units)
-    sample = sample if unit else without_copies(sample, MIN_UNITS)
+    limits = find_limits(bounded(measure(inputs).apply(inputs)), targets, units)
+    sample, scaler = _sample(inputs, targets, units, limits, bool(unit), seed)
+    _check_measured(sample, limits, target, unit)
     runner = runner or Runner()
     count, networks, experts = _fit(sample, method, max_branches, seed, runner)
-    model = BranchModel(encoding, target, unit, scaler, networks, experts)
+    model = BranchModel(encoding, target, unit, scaler, networks, experts, limits)
 
     assignments = _assignments(model, whole, used)
     assigned = assignments.dropna(subset="branch")
@@ -179,12 +194,50 @@ def _check_data(targets: np.ndarray, units: np.ndarray, target: str, unit: str |
         raise InputError(f"The target {target!r} {what}. Name a measured quantity with --target.")
 
 
+def _check_measured(
+    sample: Observations, limits: list[Limit], target: str, unit: str | None
+) -> None:
+    if (count := len(np.unique(sample.units[sample.sides == 0]))) < MIN_UNITS:
+        what = f"units in {unit!r}" if unit else "rows"
+        piles = " and ".join(f"its {limit.kind} of {limit.value:g}" for limit in limits)
+        raise InputError(
+            f"Nearly all of {target!r} lies at {piles}. Too few {what} have another value to tell "
+            f"branches from noise: {count}, where {MIN_UNITS} are needed."
+        )
+
+
+def _sample(
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    units: np.ndarray,
+    limits: list[Limit],
+    has_units: bool,
+    seed: int,
+) -> tuple[Observations, Scaler]:
+    """The rows as the search sees them, and the scaler of the inputs and the target."""
+    at_edges, sides = censor(targets, limits)
+    scaler = measure(np.column_stack([inputs, at_edges]))
+    scaled = bounded(scaler.apply(np.column_stack([inputs, targets])))
+    sample = Observations.of(scaled[:, :-1], scaled[:, -1], units, sides)
+    sample = sample if has_units else without_copies(sample, MIN_UNITS)
+    rng = np.random.default_rng(seed)
+    sample, one_case = shuffled(sample, rng), None
+    if rate := denominator(inputs, targets):
+        place, multiplier = rate
+        sizes = scaler.take(place).undo(sample.inputs[:, place]).clip(inputs[:, place].min())
+        one_case = multiplier / sizes / scaler.scale[-1]
+    sample = unrounded(sample, rng, one_case)
+    # A rate's step is told from its zeros, so they go to their edge only now.
+    for limit in limits:
+        edge = scaler.take(-1).apply(np.array([limit.edge]))
+        sample.targets[sample.sides == limit.side] = bounded(edge)
+    return sample, scaler
+
+
 def _fit(
     sample: Observations, method: Method, most: int, seed: int, runner: Runner
 ) -> tuple[Count, Network, list[int]]:
     """The count, the networks, and their experts by falling share."""
-    rng = np.random.default_rng(seed)
-    sample = unrounded(shuffled(sample, rng), rng)
     count, best = find(sample, method, most, seed, runner)
     order = np.argsort(-posterior(best.mixture, sample).sum(axis=0), kind="stable")
     return count, best.networks, [best.experts[branch] for branch in order]

@@ -15,7 +15,7 @@ from covjax.analyses.branches.mixtures import evaluate, posterior
 from covjax.analyses.branches.sample import Observations
 from covjax.errors import InputError
 from covjax.execution import Runner, fit_many
-from covjax.models.experts import Experts, Mixture, unit_log_density
+from covjax.models.experts import Experts, Mixture, censored_log_density, unit_log_density
 from covjax.training import Fit, Network, Recipe, Stages, Variant
 
 MIN_SHARE = 0.02
@@ -52,6 +52,8 @@ class _Pieces(NamedTuple):
     targets: np.ndarray
     present: np.ndarray
     unit: np.ndarray
+    sides: np.ndarray | None
+    """None if no row is censored, which makes a cheaper program."""
 
 
 @dataclass
@@ -119,7 +121,8 @@ class MixtureTrainer:
         turn, piece = np.divmod(sample.ranks, counts[sample.units])
         rows = np.full((counts.sum(), length), -1)
         rows[(counts.cumsum() - counts)[sample.units] + piece, turn] = np.arange(len(turn))
-        pieces = _Pieces(sample.targets[rows], rows >= 0, sample.units[rows[:, 0]])
+        sides = sample.sides[rows].astype(np.float32) if sample.sides.any() else None
+        pieces = _Pieces(sample.targets[rows], rows >= 0, sample.units[rows[:, 0]], sides)
         return sample.inputs[rows], pieces
 
     @cached_property
@@ -169,6 +172,12 @@ def _loss(mixture: Mixture, pieces: _Pieces, labels: Array, count: Array, guided
 
     branch = jnp.arange(len(mixture.logit))[:, None]
     logits = jnp.where(branch < count, total(mixture.logit) / present.sum(axis=0), -1e30)
-    joint = unit_log_density(mixture, pieces.targets.T, total) + jax.nn.log_softmax(logits, axis=0)
+    if pieces.sides is None:
+        density = unit_log_density(mixture, pieces.targets.T, total)
+    else:
+        density = censored_log_density(
+            mixture, pieces.targets.T, pieces.sides.T, total, lambda values: values[:, None]
+        )
+    joint = density + jax.nn.log_softmax(logits, axis=0)
     barred = guided & (branch != labels[pieces.unit])
     return -jax.nn.logsumexp(jnp.where(barred, -1e30, joint), axis=0)

@@ -9,7 +9,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from covjax.analyses.branches.sample import Observations
 from covjax.execution import predict_many
-from covjax.models.experts import Mixture, unit_log_density
+from covjax.models.experts import Mixture, censored_log_density, unit_log_density
 from covjax.training import Network
 
 # Branches closer than this many standard deviations make a single mode.
@@ -39,7 +39,13 @@ def log_shares(mixture: Mixture, sample: Observations) -> np.ndarray:
 
 def log_joint(mixture: Mixture, sample: Observations) -> np.ndarray:
     """ln p(branch, targets | inputs), as (units, branches)."""
-    density = unit_log_density(mixture, sample.targets[:, None], sample.total, np)
+    targets, sides = sample.targets[:, None], sample.sides[:, None]
+    if sides.any():
+        density = censored_log_density(
+            mixture, targets, sides, sample.total, lambda values: values[sample.units], np
+        )
+    else:
+        density = unit_log_density(mixture, targets, sample.total, np)
     return density + log_shares(mixture, sample)
 
 

@@ -1,11 +1,13 @@
 """The saved model: every branch's curve, and the branch of any row whose target is known."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from covjax.analyses.branches.limits import Limit, censor
 from covjax.analyses.branches.mixtures import APART, assign, evaluate
 from covjax.analyses.branches.sample import Observations, bounded
 from covjax.data import Encoding, Table, TableLike, as_table
@@ -21,6 +23,7 @@ class BranchModel:
     Attributes:
         scaler: of the inputs and, in its last column, of the target.
         experts: each branch's place among the outputs of the stacked `networks`.
+        limits: the target's floor and ceiling, at which values are censored.
     """
 
     encoding: Encoding
@@ -29,6 +32,7 @@ class BranchModel:
     scaler: Scaler
     networks: Network
     experts: list[int]
+    limits: Sequence[Limit] = ()
 
     def predict(self, table: TableLike) -> pd.DataFrame:
         """`prediction`, the majority's curve, and each branch's `curve_K`, `noise_K` and `share_K`.
@@ -46,6 +50,8 @@ class BranchModel:
         inputs = bounded(self.scaler.take(slice(-1)).apply(np.nan_to_num(inputs)))
         mixture = evaluate(self.networks, self.experts, inputs)
         curves = self.scaler.take(-1).undo(mixture.median)
+        for limit in self.limits:  # Nothing was seen beyond a limit, so no curve goes there.
+            curves = np.where(limit.holds(curves), limit.value, curves)
         frame = pd.DataFrame(
             {"prediction": curves[:, 0]}
             | _columns("curve", curves)
@@ -60,14 +66,15 @@ class BranchModel:
     def _assign(
         self, table: Table, inputs: np.ndarray, mixture: Mixture, complete: np.ndarray
     ) -> pd.DataFrame:
-        targets = bounded(self.scaler.take(-1).apply(table.numbers(self.target)))
+        targets, sides = censor(table.numbers(self.target), self.limits)
+        targets = bounded(self.scaler.take(-1).apply(targets))
         units = unit_numbers(table, self.unit if self.unit and table.has(self.unit) else None)
         rows = np.flatnonzero(complete & np.isfinite(targets) & (units >= 0))
         rows = rows[np.argsort(units[rows], kind="stable")]
         chances = np.full((len(table), len(self.experts)), np.nan)
         apart = np.full(len(table), np.nan)
         if rows.size:
-            sample = Observations.of(inputs[rows], targets[rows], units[rows])
+            sample = Observations.of(inputs[rows], targets[rows], units[rows], sides[rows])
             found = assign(Mixture(*(field[rows] for field in mixture)), sample)
             chances[rows], apart[rows] = (values[sample.units] for values in found)
         unknown = np.isnan(apart)

@@ -11,16 +11,28 @@ _FARTHEST = 100
 
 
 class Observations(NamedTuple):
-    """Rows in order of their unit, which counts from zero. Without units, each row is one."""
+    """Rows in order of their unit, which counts from zero. Without units, each row is one.
+
+    `sides` is -1 where the value lies somewhere below its target, 1 where above, and 0 if measured.
+    """
 
     inputs: np.ndarray
     targets: np.ndarray
     units: np.ndarray
+    sides: np.ndarray
 
     @classmethod
-    def of(cls, inputs: np.ndarray, targets: np.ndarray, units: np.ndarray) -> "Observations":
+    def of(
+        cls,
+        inputs: np.ndarray,
+        targets: np.ndarray,
+        units: np.ndarray,
+        sides: np.ndarray | None = None,
+    ) -> "Observations":
         order = np.argsort(units, kind="stable")
-        return cls(inputs[order], targets[order], np.unique(units[order], return_inverse=True)[1])
+        numbers = np.unique(units[order], return_inverse=True)[1]
+        sides = np.zeros(len(units), int) if sides is None else sides[order]
+        return cls(inputs[order], targets[order], numbers, sides)
 
     @property
     def num_units(self) -> int:
@@ -48,6 +60,10 @@ class Observations(NamedTuple):
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return (self.total(values).T / self.sizes).T
+
+    def measured(self) -> "Observations":
+        """The rows that are not censored."""
+        return self.take(self.sides == 0)
 
     def take(self, rows: np.ndarray) -> "Observations":
         return Observations.of(*(field[rows] for field in self))
@@ -78,6 +94,6 @@ def without_copies(sample: Observations, fewest: int) -> Observations:
 def shuffled(sample: Observations, rng: np.random.Generator) -> Observations:
     """Units and their rows in a random order that owes nothing to the table's order or labels."""
     order = np.lexsort([*sample.inputs.T, sample.targets])[rng.permutation(len(sample.units))]
-    inputs, targets, units = (field[order] for field in sample)
+    inputs, targets, units, sides = (field[order] for field in sample)
     first = np.unique(units, return_index=True)[1]
-    return Observations.of(inputs, targets, rng.permutation(len(units))[first][units])
+    return Observations.of(inputs, targets, rng.permutation(len(units))[first][units], sides)

@@ -40,15 +40,22 @@ class _Round(NamedTuple):
 def find(
     whole: Observations, method: Method, most: int, seed: int, runner: Runner
 ) -> tuple[Count, Solution]:
-    """The count belongs to the data, so the experts make it whichever method draws the curves."""
+    """The count belongs to the data, so the experts make it whichever method draws the curves.
+
+    Only measured rows make the count. What a limit leaves of one mode is still one mode, whereas
+    a pile that the noise fits badly would pass for another. The curves are fitted to all rows.
+    """
     rng, sample = np.random.default_rng(seed), _thinned(whole)
-    rounds = _grow(MixtureTrainer(sample, most, seed, runner))
+    rounds = _grow(MixtureTrainer(_thinned(whole.measured()), most, seed, runner))
     count = counting.choose([each.scores for each in rounds], rng)
     if method == "logcosh":
-        return count, peel(whole, count.branches, seed, runner)
+        return count, peel(whole.measured(), count.branches, seed, runner)
 
     trainer, fits, _ = rounds[count.branches - 1]
-    best = _join(trainer, fits, rng)
+    fits = [
+        fit._replace(mixture=evaluate(fit.networks, fit.experts, sample.inputs)) for fit in fits
+    ]
+    best = _join(replace(trainer, sample=sample), fits, rng)
     final = replace(trainer, sample=whole, gated=_shares_vary(best.mixture, sample))
     start = drawn(evaluate(best.networks, best.experts, whole.inputs), whole, rng)
     return count, final.best([[start] * _FINAL_RESTARTS], "All rows")[0]
