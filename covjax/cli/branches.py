@@ -24,6 +24,9 @@ def branches(
         typer.Option(help="A mixture of neural experts, or the paper's log-cosh network."),
     ] = "experts",
     max_branches: Annotated[int, typer.Option(help="The most branches to look for.")] = 4,
+    branches: Annotated[
+        int | None, typer.Option(metavar="K", help="Fit exactly K branches, and do not count them.")
+    ] = None,
     candidate: Annotated[
         str | None, typer.Option(help="A column to keep from the model, and test as the cause.")
     ] = None,
@@ -45,6 +48,7 @@ def branches(
         unit=unit,
         method=method,
         max_branches=max_branches,
+        branches=branches,
         candidate=candidate,
         coords=names(coords),
         block=block,

@@ -61,6 +61,8 @@ def _what(found: Branches) -> str:
 
 def _count(found: Branches) -> str:
     target = found.model.target
+    if found.confidence is None and found.branches == 1:
+        return f"One curve was fitted to {target}."
     if found.max_branches == 1:
         return f"One curve was fitted to {target}; --max-branches 1 allows no more."
     if found.branches == 1:
@@ -69,13 +71,16 @@ def _count(found: Branches) -> str:
             "differ by less than about three standard deviations would not make one."
         )
     *shares, last = (f"{share:.0%}" for share in found.shares["share"])
+    verb = "was fitted with" if found.confidence is None else "has"
     return (
-        f"{target} has {found.branches} branches, which hold {', '.join(shares)} and {last} of "
+        f"{target} {verb} {found.branches} branches, which hold {', '.join(shares)} and {last} of "
         f"the {_what(found)}."
     )
 
 
 def _certainty(found: Branches) -> list[str]:
+    if found.confidence is None:
+        return ["That count was fixed by --branches. It was not tested, and is no finding."]
     if found.max_branches == 1:
         return []
     firm = found.confidence

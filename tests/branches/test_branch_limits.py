@@ -148,6 +148,13 @@ def test_a_second_branch_is_found_beside_a_floor(cli, rng):
     np.testing.assert_allclose(assigned["probability"], saved["probability"], atol=1e-4)
 
 
+def test_the_papers_method_assigns_censored_rows_too(rng):
+    x, truth = rng.uniform(-2, 2, ROWS), rng.random(ROWS) < 0.3
+    frame = clipped(x, x + 5 * truth + rng.normal(0, 0.4, ROWS), 0.18)
+    found = covjax.branches(frame, "y", method="logcosh", max_branches=2)
+    assert accuracy(found.assignments["branch"], truth) > 97
+
+
 def test_a_target_that_is_nearly_all_floor_is_refused(rng):
     frame = pd.DataFrame({"x": rng.normal(size=100), "y": np.r_[np.zeros(92), rng.random(8)]})
     with pytest.raises(covjax.InputError, match="lies at its floor of 0"):

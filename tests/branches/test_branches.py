@@ -1,5 +1,7 @@
 """The whole analysis. Tables share their shapes, and so their compiled programs."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,6 +96,23 @@ def test_the_papers_method_finds_the_majority_in_any_units():
     assert np.abs(found.assignments["curve_0"] * 1000 - np.sin(frame["x"])).mean() < 0.08
 
 
+def test_a_fixed_count_is_fitted_and_claims_no_confidence(cli):
+    frame, *_ = table(lambda x: (x,), [1], 0.3)
+    frame.to_csv("t.csv", index=False)
+    summary = cli("branches", "t.csv", "--target", "y", "--branches", "4", "--out", "run", "--json")
+    found = [summary.json[key] for key in ("branches", "confidence", "evidence")]
+    assert found == [4, None, []]
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    assert "It was not tested" in page and "resamples" not in page
+
+
+def test_a_fixed_count_parts_lines_in_a_table_too_small_to_count():
+    frame, truth, _ = table(lambda x: (x, x + 1.8), [0.5, 0.5], 0.3)
+    found = covjax.branches(frame[:40], "y", branches=2)
+    assert found.confidence is None
+    assert accuracy(found.assignments["branch"], truth[:40]) >= 95
+
+
 def panel(offsets):
     """Units of 12 or 30 rows, in no order."""
     rng = np.random.default_rng(0)
@@ -150,6 +169,7 @@ def test_the_command_writes_a_model_that_predict_applies(cli, crossing):
         ({"candidate": "pair", "coords": ["x"]}, "two columns"),
         ({"block": "ward"}, "--candidate"),
         ({"max_branches": 0}, "from 1 to"),
+        ({"branches": 0}, "--branches must be from 1 to"),
         ({"method": "median"}, "no method"),
     ],
 )

@@ -40,7 +40,8 @@ class Branches:
 
     Attributes:
         branches: how many there are.
-        confidence: the share of bootstrap resamples of the held-out units that give that number.
+        confidence: the share of bootstrap resamples of the held-out units that give that number,
+            or None if the number was fixed.
         evidence: for each count that was tried, its held-out tests against a smaller one.
         assignments: a row for each row of the table, in its order; see `BranchModel.predict`.
         shares: a row for each branch.
@@ -49,7 +50,7 @@ class Branches:
     """
 
     branches: int
-    confidence: float
+    confidence: float | None
     evidence: pd.DataFrame
     assignments: pd.DataFrame
     shares: pd.DataFrame
@@ -116,6 +117,7 @@ def branches(
     unit: str | None = None,
     method: Method = "experts",
     max_branches: int = 4,
+    branches: int | None = None,
     candidate: str | None = None,
     coords: Sequence[str] | None = None,
     block: str | None = None,
@@ -127,11 +129,15 @@ def branches(
     Args:
         unit: a column, such as a district or patient, whose rows all lie on one branch.
         method: "experts", a mixture of neural experts, or the paper's "logcosh".
+        max_branches: the most to look for.
+        branches: fit exactly this many. The count is then not tested, and has no confidence.
         candidate: a column to keep from the model, and then test as the branches' cause.
         coords, block: longitude and latitude, and a larger region, to calibrate that test.
     """
     whole, coords = as_table(table), list(as_names(coords))
-    _check_options(method, max_branches, candidate, bool(coords or block))
+    fixed = branches is not None
+    most = max_branches if branches is None else branches
+    _check_options(method, most, fixed, candidate, bool(coords or block))
     target, unit = whole.column(target), whole.optional(unit)
     roles = [whole.column(name) for name in (target, unit, candidate) if name]
     if len(set(roles)) < len(roles):
@@ -148,7 +154,7 @@ def branches(
     sample, scaler = _sample(inputs, targets, units, limits, bool(unit), seed)
     _check_measured(sample, limits, target, unit)
     runner = runner or Runner()
-    count, networks, experts = _fit(sample, method, max_branches, seed, runner)
+    count, networks, experts = _fit(sample, method, most, fixed, seed, runner)
     model = BranchModel(encoding, target, unit, scaler, networks, experts, limits)
 
     assignments = _assignments(model, whole, used)
@@ -165,18 +171,21 @@ def branches(
         candidate=tested,
         model=model,
         method=method,
-        max_branches=max_branches,
+        max_branches=most,
         table=used,
         missing=missing | found.missing,
         usage=found.usage,
     )
 
 
-def _check_options(method: str, most: int, candidate: str | None, placed: bool) -> None:
+def _check_options(
+    method: str, most: int, fixed: bool, candidate: str | None, placed: bool
+) -> None:
     if method not in get_args(Method):
         raise InputError(f"There is no method {method!r}. Choose experts or logcosh.")
     if not 1 <= most <= MOST_BRANCHES:
-        raise InputError(f"--max-branches must be from 1 to {MOST_BRANCHES}, not {most}.")
+        option = "--branches" if fixed else "--max-branches"
+        raise InputError(f"{option} must be from 1 to {MOST_BRANCHES}, not {most}.")
     if placed and not candidate:
         raise InputError(
             "--coords and --block serve the test of a column. Name it with --candidate."
@@ -235,10 +244,10 @@ def _sample(
 
 
 def _fit(
-    sample: Observations, method: Method, most: int, seed: int, runner: Runner
+    sample: Observations, method: Method, most: int, fixed: bool, seed: int, runner: Runner
 ) -> tuple[Count, Network, list[int]]:
     """The count, the networks, and their experts by falling share."""
-    count, best = find(sample, method, most, seed, runner)
+    count, best = find(sample, method, most, fixed, seed, runner)
     order = np.argsort(-posterior(best.mixture, sample).sum(axis=0), kind="stable")
     return count, best.networks, [best.experts[branch] for branch in order]
 

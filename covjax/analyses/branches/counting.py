@@ -16,6 +16,7 @@ from covjax.models.experts import Mixture, relevance
 
 LEVEL = 0.025
 
+_EVIDENCE = ["branches", "against", "gain", "p_gain", "p_valley"]
 _RESAMPLES = 200
 _WIDENINGS = (1, 1.15, 1.3, 1.5, 2)
 _MOST_GAIN = 3.0  # per unit, so that no few of them decide
@@ -32,8 +33,13 @@ class Count(NamedTuple):
     """The number of branches, the share of resamples that agree, and the tests behind it."""
 
     branches: int
-    confidence: float
+    confidence: float | None
     evidence: pd.DataFrame
+
+    @classmethod
+    def given(cls, branches: int) -> "Count":
+        """A count that the user has fixed, and that nothing was tested for."""
+        return cls(branches, None, pd.DataFrame(columns=_EVIDENCE))
 
 
 def training_units(sample: Observations) -> list[np.ndarray]:
@@ -88,7 +94,7 @@ def choose(scores: Sequence[HeldOut], rng: np.random.Generator) -> Count:
             (index + 1, rival + 1, gains[:, rival].mean(), ndtr(-better[0]), ndtr(-valley[0]))
         )
         chosen = np.where(np.minimum(better, valley) > ndtri(1 - LEVEL), index, chosen)
-    evidence = pd.DataFrame(tests, columns=["branches", "against", "gain", "p_gain", "p_valley"])
+    evidence = pd.DataFrame(tests, columns=_EVIDENCE)
     return Count(int(chosen[0]) + 1, float(np.mean(chosen[1:] == chosen[0])), evidence)
 
 

@@ -83,9 +83,7 @@ def rate_step(values: np.ndarray, counts: np.ndarray, floored: bool = False) -> 
     windows = np.diff(edges, prepend=0).T
     one, two = (_excess(windows[k], np.maximum(windows[k - 1], windows[k + 1])) for k in (2, 4))
     plain = (
-        (windows[0] == counts[0])
-        & (one > _STANDS_OUT)
-        & (two > (0 if floored else _STANDS_OUT))
+        (windows[0] == counts[0]) & (one > _STANDS_OUT) & (two > (0 if floored else _STANDS_OUT))
     )
     # Poisson counts have ones² / (2 · twos) zeros or more. A chance tie at the bottom has not.
     plain &= 3 * counts[0] >= windows[2] ** 2 / (2 * windows[4] + 2)

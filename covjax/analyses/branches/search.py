@@ -38,27 +38,32 @@ class _Round(NamedTuple):
 
 
 def find(
-    whole: Observations, method: Method, most: int, seed: int, runner: Runner
+    whole: Observations, method: Method, most: int, fixed: bool, seed: int, runner: Runner
 ) -> tuple[Count, Solution]:
     """The count belongs to the data, so the experts make it whichever method draws the curves.
 
     Only measured rows make the count. What a limit leaves of one mode is still one mode, whereas
     a pile that the noise fits badly would pass for another. The curves are fitted to all rows.
+
+    If the count is `fixed`, there are `most` branches, whatever the data say.
     """
     rng, sample = np.random.default_rng(seed), _thinned(whole)
-    rounds = _grow(MixtureTrainer(_thinned(whole.measured()), most, seed, runner))
-    count = counting.choose([each.scores for each in rounds], rng)
+    rounds = _grow(MixtureTrainer(_thinned(whole.measured()), most, seed, runner), fixed)
+    count = Count.given(most) if fixed else counting.choose([each.scores for each in rounds], rng)
     if method == "logcosh":
-        return count, peel(whole.measured(), count.branches, seed, runner)
+        return count, peel(whole, count.branches, seed, runner)
 
     trainer, fits, _ = rounds[count.branches - 1]
-    fits = [
-        fit._replace(mixture=evaluate(fit.networks, fit.experts, sample.inputs)) for fit in fits
-    ]
+    fits = [_applied(fit, sample) for fit in fits]
     best = _join(replace(trainer, sample=sample), fits, rng)
     final = replace(trainer, sample=whole, gated=_shares_vary(best.mixture, sample))
     start = drawn(evaluate(best.networks, best.experts, whole.inputs), whole, rng)
     return count, final.best([[start] * _FINAL_RESTARTS], "All rows")[0]
+
+
+def _applied(fit: Solution, sample: Observations) -> Solution:
+    """The same branches, with their mixture on other rows."""
+    return fit._replace(mixture=evaluate(fit.networks, fit.experts, sample.inputs))
 
 
 def _thinned(sample: Observations) -> Observations:
@@ -68,11 +73,13 @@ def _thinned(sample: Observations) -> Observations:
     return sample.take((sample.units < _SEARCH_UNITS) & (sample.ranks < rows_each))
 
 
-def _grow(smooth: MixtureTrainer) -> list[_Round]:
+def _grow(smooth: MixtureTrainer, fixed: bool) -> list[_Round]:
     """Add a branch at a time. Fits with finer detail run alongside while they are better."""
     rounds: list[_Round] = []
     fine = True
-    while len(rounds) < smooth.most and counting.promising([each.scores for each in rounds]):
+    while len(rounds) < smooth.most:
+        if not fixed and not counting.promising([each.scores for each in rounds]):
+            break
         groups = _starts(smooth.sample, rounds)
         best = _round(smooth, groups)
         if fine:
