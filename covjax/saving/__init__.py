@@ -104,8 +104,8 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         arrays[name := str(len(arrays))] = np.asarray(value, order="C")
         return {"type": "array", "value": name}
     if tag := tag_of(value):
-        fields = RECORDS[tag].take_apart(value).items()
-        return {"type": tag, "value": {k: _encode_field(k, item, arrays) for k, item in fields}}
+        fields = RECORDS[tag].take_apart(value)
+        return {"type": tag, "value": {k: _encode_field(k, fields, arrays) for k in fields}}
     if isinstance(value, tuple):
         return {"type": "tuple", "value": _encode(list(value), arrays)}
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
@@ -115,10 +115,23 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     )
 
 
-def _encode_field(name: str, value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """Of a user's own model, whatever kind it is, only the name is kept."""
+def _encode_field(name: str, fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+    """Of a user's own model, whatever kind it is, only the name and the settings are kept."""
+    import jax
+
+    from covjax.saving import own_models
+
+    value = fields[name]
     if name in ("module", "body") and not tag_of(value):
-        return {"type": "own module", "value": getattr(value, "__name__", type(value).__name__)}
+        return {
+            "type": "own module",
+            "value": getattr(value, "__name__", type(value).__name__),
+            "settings": _encode(own_models.plain_settings(value), arrays),
+            "functions": own_models.function_names(value),
+        }
+    if name == "params" and "module" in fields and own_models.has_own_classes(value):
+        own_models.layout(fields)  # refuses now what could not be loaded later
+        return {"type": "leaves", "value": _encode(jax.tree.leaves(value), arrays)}
     return _encode(value, arrays)
 
 
@@ -132,16 +145,25 @@ def _decode(saved: Any, arrays: dict[str, np.ndarray], module: "nn.Module | None
         return arrays[value]
     if tag == "tuple":
         return tuple(_decode(value, arrays, module))
+    if tag == "leaves":
+        return _decode(value, arrays, module)
     if tag == "own module":
+        from covjax.saving import own_models
+
         if module is None:
             raise InputError(
                 f"This model was made from your own module {value!r}, whose code is not saved. "
                 "Open it from Python: covjax.load(folder, module=…)."
             )
-        return module
+        settings = _decode(saved.get("settings"), arrays, module) or {}
+        return own_models.as_trained(module, settings, saved.get("functions", {}))
     fields = {name: _decode(item, arrays, module) for name, item in value.items()}
     if tag == "dict":
         return fields
     if tag not in RECORDS or not fields.keys() <= set(RECORDS[tag].fields.split()):
         raise InputError(f"This model holds a kind of {tag!r} that is unknown here. {_UPGRADE}")
+    if isinstance(params := value.get("params"), dict) and params["type"] == "leaves":
+        from covjax.saving import own_models
+
+        fields["params"] = own_models.layout(fields).unflatten(fields["params"])
     return RECORDS[tag].build(fields)

@@ -211,14 +211,18 @@ class FunctionPair(NamedTuple):
         offered = {**hyper, **_mode(train), "key": key, "rng": key}
         return Applied(self.run(params, inputs, **arguments_for(self.run, offered)), state, {})
 
-    def _drawn(self, key: Array, example: PyTree, hyper: Hyper) -> PyTree:
-        draw = bound(self.draw, hyper)
+    def needs_inputs(self, hyper: Hyper) -> bool:
+        """Whether `draw` takes an example of the inputs beside the key."""
         unset = [
             parameter
-            for parameter in inspect.signature(draw).parameters.values()
+            for parameter in inspect.signature(bound(self.draw, hyper)).parameters.values()
             if parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
         ]
-        return draw(key) if len(unset) < 2 else draw(key, example)
+        return len(unset) > 1
+
+    def _drawn(self, key: Array, example: PyTree, hyper: Hyper) -> PyTree:
+        draw = bound(self.draw, hyper)
+        return draw(key, example) if self.needs_inputs(hyper) else draw(key)
 
 
 def trainable(params: PyTree) -> PyTree:
