@@ -7,6 +7,7 @@ import numpy as np
 
 from covjax.execution.distinct import zipped
 from covjax.execution.padding import Reach, reach, similar_sizes
+from covjax.execution.readings import readings_of
 from covjax.execution.recent import Recent
 from covjax.execution.tracing import Blueprint, Engine, engine_for
 from covjax.execution.variants import ROW_FIELDS, VariantArrays, data_codes, row_counts, select
@@ -76,12 +77,12 @@ class Grouper(NamedTuple):
         self, recipe: Recipe, names: list[str], table: Variant, positions: np.ndarray
     ) -> list[Group]:
         """Group by the number of rows, as coarsely as leaves the results unchanged and pays."""
-        sizes = row_counts(table.rows)
+        sizes, readings = row_counts(table.rows), readings_of(recipe)
 
         def group(members: np.ndarray, lengths: tuple[int, ...] = ()) -> Group:
             part = select(table, members)
             arrays = VariantArrays.of(part, self.recipe.hyper, names)
-            blueprint = Blueprint(recipe, self.keep_params, lengths)
+            blueprint = Blueprint(recipe, self.keep_params, lengths, readings)
             engine = engine_for(blueprint, arrays.one(0), self.platform)
             return Group(engine, arrays, positions[members], sizes[members], data_codes(part))
 

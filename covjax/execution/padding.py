@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from covjax.execution.readings import readings_of
 from covjax.execution.recent import Recent
 from covjax.training import Recipe, Variant, init
 from covjax.training.batches import Batches
@@ -41,7 +42,8 @@ def reach(recipe: Recipe, variant: Variant) -> Reach:
     if has_separate_rows(recipe.module) and is_own_loss and recipe.penalty is None:
         return Reach.OWN_ROW
     shapes = tuple(leaf.shape for leaf in jax.tree.leaves(variant))
-    return _known.get((fingerprint(recipe), shapes), lambda: _try_rows(recipe, variant))
+    key = fingerprint(recipe), readings_of(recipe), shapes
+    return _known.get(key, lambda: _try_rows(recipe, variant))
 
 
 def _try_rows(recipe: Recipe, variant: Variant) -> Reach:

@@ -1,10 +1,13 @@
 """Several networks' predictions for a table of any size."""
 
+import dataclasses
+
 import jax
 import numpy as np
 
 from covjax.errors import InputError
 from covjax.execution.devices import TracingSettings
+from covjax.execution.readings import Readings, readings_of
 from covjax.execution.runner import Worker
 from covjax.execution.sweep import Sweep
 from covjax.threads import in_threads
@@ -12,6 +15,16 @@ from covjax.training import Fit, Network
 from covjax.training.network import PyTree, count_rows, has_separate_rows, narrowed, take
 
 _SLAB_ROWS = 65_536
+
+
+@dataclasses.dataclass(frozen=True)
+class _Predictor:
+    """`Network.predict`, which is compiled again once a variable that the module reads changes."""
+
+    readings: Readings
+
+    def __call__(self, network: Network, inputs: PyTree) -> PyTree:
+        return Network.predict(network, inputs)
 
 
 def predict_many(networks: Network | Sweep, inputs: PyTree) -> PyTree:
@@ -29,11 +42,12 @@ def predict_many(networks: Network | Sweep, inputs: PyTree) -> PyTree:
     # With few sizes there are few compilations, but the filler could reach a user's model.
     size = min(_SLAB_ROWS, 1 << (total - 1).bit_length() if has_separate_rows(module) else total)
     slabs = [take(inputs, np.arange(row, row + size) % total) for row in range(0, total, size)]
+    predictor = _Predictor(readings_of(module))
 
     def predict(position: int) -> PyTree:
         with settings.applied():
             network = narrowed(networks[position])
-            parts = jax.device_get([worker.call(Network.predict, network, x) for x in slabs])
+            parts = jax.device_get([worker.call(predictor, network, x) for x in slabs])
         return jax.tree.map(lambda *slab: np.concatenate(slab)[:total], *parts)
 
     each = in_threads(predict, range(count_rows(networks.params)))

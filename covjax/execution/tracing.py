@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from covjax.execution.costs import StepCost
 from covjax.execution.devices import TracingSettings
+from covjax.execution.readings import Readings
 from covjax.execution.recent import Recent
 from covjax.training import Fit, Recipe, State, Variant, advance, finish, init
 from covjax.training.batches import Batch
@@ -26,11 +27,13 @@ class Blueprint(NamedTuple):
 
     Attributes:
         lengths: in rising order. A full batch is cut to the first that holds its stack's rows.
+        readings: a digest of the variables that the recipe's code reads, which may change.
     """
 
     recipe: Recipe
     keep_params: bool
     lengths: tuple[int, ...] = ()
+    readings: Readings | None = None
 
 
 class Engine:
@@ -44,7 +47,7 @@ class Engine:
     cost: StepCost
 
     def __init__(self, blueprint: Blueprint, example: Variant, platform: str) -> None:
-        recipe, keep_params, _ = blueprint
+        recipe, keep_params = blueprint.recipe, blueprint.keep_params
         self.blueprint, self.recipe, self._platform = blueprint, recipe, platform
         self._stacks: dict[Any, Callable[..., Leaves]] = {}
 
@@ -108,7 +111,9 @@ class Engine:
 
 def _trace(function: Callable[..., Any], *arguments: Any) -> tuple[Callable[..., Leaves], Any]:
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-    return jaxpr_as_fun(traced), shapes
+    # While its float32 form of an enclosed NumPy array lives, JAX ignores changes to that array.
+    copies = [np.array(x) if isinstance(x, np.ndarray) and x.ndim else x for x in traced.consts]
+    return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, copies)), shapes
 
 
 # A trace takes far less memory than its program, and a large sweep needs one for each shape.

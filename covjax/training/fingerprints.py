@@ -24,7 +24,7 @@ def fingerprint(value: Any, within: tuple[int, ...] = ()) -> Hashable:
         return _Itself(value)
     if isinstance(value, np.ndarray | jax.Array) and isinstance(value.dtype, np.dtype):
         return value.dtype, value.shape, hashlib.blake2b(np.asarray(value).tobytes()).digest()
-    if id(value) not in within and (parts := _parts(value)) is not None:
+    if id(value) not in within and (parts := parts_of(value)) is not None:
         return type(value), *(fingerprint(part, (*within, id(value))) for part in parts)
     try:
         hash(value)
@@ -46,7 +46,8 @@ class _Itself:
         return isinstance(other, _Itself) and other.value is self.value
 
 
-def _parts(value: Any) -> Any:
+def parts_of(value: Any) -> Any:
+    """The values that `value` is made of, or None if it counts as a whole."""
     if isinstance(value, tuple | list):
         return value
     if inspect.isfunction(value):
