@@ -53,6 +53,8 @@ def _content(array: Any) -> bytes:
     if isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
     array = np.asarray(array)
+    if array.dtype == object:  # its bytes are addresses, which a table of text draws anew each time
+        return repr(array.tolist()).encode()
     return f"{array.dtype}{array.shape}".encode() + array.tobytes()
 
 

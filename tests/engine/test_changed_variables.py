@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from flax import nnx
 
@@ -75,3 +76,11 @@ def test_a_resumed_run_finds_its_chunks_though_its_functions_are_new_objects(tmp
         recipe = Recipe(model, losses.squared, optax.sgd(0.1), 1)
         fit_many(recipe, X, np.zeros(4), [Variant(0)], runner=Runner(store=Store(tmp_path)))
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_table_counts_by_its_cells():
+    table = pd.DataFrame({"place": ["north", "south"], "people": [1e3, 2e3]})
+    before = readings_of(table)
+    assert readings_of(table.copy()) == before
+    table.loc[0, "people"] = 3e3
+    assert readings_of(table) != before
