@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import measure
-from covjax.reports.figures import GREY, render
+from covjax.reports.figures import GREY
 from covjax.reports.report import Figure
 
 _LIBRARIES = "covjax", "jax", "torch", "keras", "scikit-learn", "pandas"
@@ -53,7 +53,7 @@ def publish(
     folder.mkdir(parents=True, exist_ok=True)
     found = {"machine": machine._asdict(), "results": json.loads(table.to_json(orient="index"))}
     (folder / "results.json").write_text(json.dumps(found, indent=2) + "\n")
-    (folder / "chart.png").write_bytes(render(Figure("chart", "", draw, inches)))
+    (folder / "chart.png").write_bytes(Figure("chart", "", draw, inches).drawn().png())
 
 
 def ratio_bars(axes: Any, ratios: pd.DataFrame) -> None:

@@ -20,13 +20,22 @@ LAYERS = [
     ["training"],
     ["statistics", "solvers", "metrics", "models", "losses"],
     ["xla"],
-    ["cache", "errors", "folds", "memory", "scaling", "writing", "threads", "__init__"],
+    ["results", "progress"],
+    ["cache", "errors", "folds", "memory", "options", "scaling", "writing", "threads", "__init__"],
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 
 
+def is_for_type_checkers(node):
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+
+
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    if path == PACKAGE / "results.py" or path == PACKAGE / "__init__.py":
+        # These two name the types of higher layers, for editors alone.
+        tree.body = [node for node in tree.body if not is_for_type_checkers(node)]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -19,6 +19,7 @@ from covjax.cli.score import score
 from covjax.cli.search import search
 from covjax.cli.train import train
 from covjax.errors import InputError, printable
+from covjax.options import command_line
 
 app = typer.Typer(
     help="Train thousands of small epidemic models at once, and learn what they really show.",
@@ -48,7 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="covjax")
+        with command_line():
+            app(arguments, prog_name="covjax")
     except InputError as error:
         _fail(str(error), 2)
     except MemoryError:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 import typer
 
 from covjax.errors import InputError
+from covjax.options import READING_KEYWORDS
 
 if TYPE_CHECKING:
     from covjax.data import Table
@@ -77,7 +78,6 @@ class Options:
     keep_sums: Annotated[bool, _reading("Rows that sum up others are data.")] = False
 
 
-_READING = ("date_order", "decimal", "encoding", "sheet", "weeks", "timezone", "keep_sums")
 _READING_LISTS = ("missing", "real", "categories", "ignore")
 
 
@@ -92,7 +92,7 @@ class Run:
         stack: contextlib.ExitStack,
     ) -> None:
         self.seed = options.seed
-        self.conventions = {name: getattr(options, name) for name in _READING}
+        self.conventions = {name: getattr(options, name) for name in READING_KEYWORDS}
         self.conventions |= {name: names(getattr(options, name)) for name in _READING_LISTS}
         self.settings: dict[str, Any] = settings | self.conventions | {"seed": options.seed}
         self.tables: list[Table] = []
@@ -154,7 +154,7 @@ def read_file_or_source(run: Run, name: str) -> tuple["Table", list["Source"]]:
 def credited(report: "Report", sources: list["Source"]) -> "Report":
     from covjax.data.sources import file_hashes
 
-    report.notes = [*report.notes, *(source.credit for source in sources)]
+    report.background = [*report.background, *(source.credit for source in sources)]
     report.data = file_hashes(sources)
     return report
 

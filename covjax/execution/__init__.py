@@ -3,7 +3,7 @@
 from covjax.execution.devices import configure
 from covjax.execution.many import fit_in_parts, fit_many
 from covjax.execution.predicting import predict_many
-from covjax.execution.runner import Job, Runner, Worker
+from covjax.execution.runner import Job, Runner, Worker, with_progress
 from covjax.execution.sweep import Sweep
 
 __all__ = [
@@ -15,4 +15,5 @@ __all__ = [
     "fit_in_parts",
     "fit_many",
     "predict_many",
+    "with_progress",
 ]

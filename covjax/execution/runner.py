@@ -2,6 +2,7 @@
 
 import concurrent.futures as futures
 import contextlib
+import copy
 import dataclasses
 import queue
 import threading
@@ -16,6 +17,7 @@ from covjax.errors import InputError
 from covjax.execution.compiling import KEPT_PROGRAMS, Program, program
 from covjax.execution.devices import Device, TracingSettings, local_slots
 from covjax.execution.store import Store
+from covjax.progress import ProgressBar
 
 Arrays = list[np.ndarray]
 Progress = Callable[[str, float], None]
@@ -102,6 +104,8 @@ class Runner:
         start = time.perf_counter()
         names = self.store.names(label, jobs) if self.store else []
         report = self._reporter(label, [job.cost for job in jobs])
+        if self.progress and jobs:
+            self.progress(label, 0.0)  # compiling comes first, and may take a while
         waiting = []
         for index in range(len(jobs)):
             if self.store and (kept := self.store.get(names[index])) is not None:
@@ -148,6 +152,22 @@ class Runner:
                 yield pending.pop(future), future.result()
         finally:
             self.client.cancel([*pending, *sent.values()])
+
+
+def with_progress(runner: Runner | None, progress: bool) -> Runner:
+    """The runner for a call with these two arguments. The caller's own is left as it is."""
+    runner = runner or Runner()
+    if not progress:
+        return runner
+    callbacks = [callback for callback in (runner.progress, ProgressBar()) if callback]
+
+    def tell_all(label: str, share: float) -> None:
+        for callback in callbacks:
+            callback(label, share)
+
+    shown = copy.copy(runner)  # which shares `seconds` with the original
+    shown.progress = tell_all
+    return shown
 
 
 def _in_starting_order(jobs: Sequence[Job], waiting: list[int]) -> dict[int, Job]:

@@ -1,12 +1,22 @@
 """What a command has to show, apart from where it is shown."""
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from covjax.errors import InputError
+
+if TYPE_CHECKING:
+    from covjax.reports.canvas import Canvas
+
+# With a few findings and notes, this many rows keep a command's ending to about twenty lines.
+SHORT_ROWS = 10
 
 
 class Figure(NamedTuple):
@@ -17,6 +27,11 @@ class Figure(NamedTuple):
     draw: Callable[[Any], None]
     inches: tuple[float, float] = (9, 4)
 
+    def drawn(self) -> "Canvas":
+        from covjax.reports.canvas import drawn
+
+        return drawn(self)
+
 
 class Section(NamedTuple):
     """A heading, and under it paragraphs, tables and figures in order."""
@@ -25,19 +40,24 @@ class Section(NamedTuple):
     items: Sequence[str | pd.DataFrame | Figure]
 
 
-@dataclass
+@dataclass(repr=False)
 class Report:
     """All text here is plain: the page, figures and terminal escape it.
 
+    Its short form is the title, findings, table and notes. A command ends with that, and a result
+    shows it in Python. The page has everything.
+
     Attributes:
-        findings: the results in plain words, first on the page and in the terminal.
-        table: the one compact table for the terminal.
+        findings: the answer, in a few plain sentences.
+        table: the one small table. The short form has its first `SHORT_ROWS` rows.
         summary: the content of `summary.json`.
         files: tidy tables, or a file's very bytes, by path within the run folder.
         model: what `covjax predict` applies.
-        notes: rows that were left out, rules that were applied, and credits.
+        notes: what was used and left out, and choices that were made for the user.
         data: the SHA-256 of each data set that was used, by name.
         opening: a figure with which the page opens.
+        details: further findings, for the page alone.
+        background: the method and the credits, for the page alone.
     """
 
     title: str
@@ -50,6 +70,47 @@ class Report:
     notes: Sequence[str] = ()
     data: Mapping[str, str] = field(default_factory=dict)
     opening: Figure | None = None
+    details: Sequence[str] = ()
+    background: Sequence[str] = ()
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """The figures by name, in the page's order. The first is the main one."""
+        items = [self.opening, *(item for section in self.sections for item in section.items)]
+        return {item.name: item for item in items if isinstance(item, Figure)}
+
+    def plot(self, name: str | None = None) -> "Canvas":
+        figures = self.figures
+        if not figures:
+            raise InputError("This result has no figure.")
+        if name is not None and name not in figures:
+            raise InputError(f"There is no figure {name!r}. Choose from {', '.join(figures)}.")
+        return figures[name or next(iter(figures))].drawn()
+
+    def write(self, folder: str | os.PathLike, *, overwrite: bool = False) -> Path:
+        """Write a run folder, and give the path of its page."""
+        from covjax.reports import runs
+
+        with runs.draft(Path(folder), "report", overwrite) as draft:
+            draft.publish(self, {"data": self.data})
+        return draft.folder / "report.html"
+
+    def short_table(self) -> tuple[pd.DataFrame, str]:
+        """The rows for the short form, and a sentence on the others, if there are any."""
+        if len(self.table) <= SHORT_ROWS + 1:  # the sentence would take the last row's line
+            return self.table, ""
+        more = len(self.table) - SHORT_ROWS
+        return self.table.head(SHORT_ROWS), f"The report has {more:,} more rows."
+
+    def __repr__(self) -> str:
+        from covjax.reports.terminal import short_text
+
+        return short_text(self)
+
+    def _repr_html_(self) -> str:
+        from covjax.reports.page import short_html
+
+        return short_html(self)
 
 
 def plain(value: Any) -> Any:

@@ -20,6 +20,8 @@ from covjax.data import TableLike
 from covjax.data.usage import Usage
 from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
+from covjax.options import either, option
+from covjax.results import Result
 from covjax.saving import load
 
 SHIPPED = Path(__file__).with_name("israel")
@@ -27,8 +29,8 @@ SHIPPED = Path(__file__).with_name("israel")
 Model = RiskModel | PaperModel
 
 
-@dataclass(frozen=True)
-class Risks:
+@dataclass(frozen=True, repr=False)
+class Risks(Result):
     """People's risks.
 
     Attributes:
@@ -36,6 +38,8 @@ class Risks:
             the columns of `Scorer.assess`.
         answers: for each question, how many answered it, and whether the model used it.
     """
+
+    reported_by = "reports.risk:report"
 
     name: str
     people: pd.DataFrame
@@ -126,8 +130,8 @@ def open_model(
         return found
     if isinstance(found, PaperModel):
         raise InputError(
-            "The paper's score is no probability, so --prevalence cannot move it. Leave out "
-            "--prevalence or --model paper."
+            f"The paper's score is no probability, so {option('prevalence')} cannot move it. "
+            f"Leave out {option('prevalence')} or {option('model', 'paper')}."
         )
     return found.at_prevalence(prevalence)
 
@@ -136,13 +140,19 @@ def _find_model(model: str | os.PathLike | Model | None, coding: str | os.PathLi
     if model == "paper":
         return PaperModel(read_coding(coding))
     if coding is not None:
-        raise InputError("--coding is for the paper's score. Add --model paper, or leave it out.")
+        raise InputError(
+            f"{option('coding')} is for the paper's score. Add {option('model', 'paper')}, or "
+            "leave it out."
+        )
     if model is None or isinstance(model, str | os.PathLike):
         if model is not None and not Path(model).expanduser().is_dir():
-            raise InputError(f"--model takes paper, or a risk study's folder. {model} is neither.")
+            raise InputError(
+                f"{option('model')} takes paper, or a risk study's folder. {model} is neither."
+            )
         model = load(SHIPPED if model is None else model)
     if not isinstance(model, Model):
-        raise InputError("That is not a risk model. Train one with: covjax train --study risk")
+        call = either(python="covjax.train('risk')", command="covjax train --study risk")
+        raise InputError(f"That is not a risk model. Train one with: {call}")
     return model
 
 
