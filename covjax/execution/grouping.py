@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covjax.execution.distinct import zipped
-from covjax.execution.padding import Reach, reach, similar_sizes
+from covjax.execution.padding import Reach, reach, reach_of_predictions, similar_sizes
 from covjax.execution.readings import readings_of
 from covjax.execution.recent import Recent
 from covjax.execution.tracing import Blueprint, Engine, engine_for
@@ -86,14 +86,23 @@ class Grouper(NamedTuple):
             engine = engine_for(blueprint, arrays.one(0), self.platform)
             return Group(engine, arrays, positions[members], sizes[members], data_codes(part))
 
+        def largest(counts: np.ndarray) -> Variant:
+            chosen = select(table, counts.argsort()[-1:])
+            return VariantArrays.of(chosen, self.recipe.hyper, names).one(0)
+
         worth = min(_WORTHWHILE_ROWS, _WORTHWHILE_SHUFFLES / max(recipe.epochs, 1))
         parts = list(similar_sizes(sizes, worth))
         columns = [getattr(table, name) for name in ROW_FIELDS]
         exact = zipped(*(column.merged(lambda rows: rows and rows.size) for column in columns))
-        if recipe.batch_size is not None or len(exact.values) == 1:
+        if len(exact.values) == 1:
             return [group(part) for part in parts]
-        longest = VariantArrays.of(select(table, sizes.argsort()[-1:]), self.recipe.hyper, names)
-        found = reach(recipe, longest.one(0))
+        if recipe.batch_size is not None:
+            # Batches never hold padding, but all test rows are predicted at once.
+            tests = row_counts(table.test_rows)
+            if np.ptp(tests) and reach_of_predictions(recipe, largest(tests)) is Reach.ALL_ROWS:
+                parts = [part[tests[part] == n] for part in parts for n in np.unique(tests[part])]
+            return [group(part) for part in parts]
+        found = reach(recipe, largest(sizes))
         if found is Reach.ALL_ROWS:
             return [group(members) for _, members in exact.groups()]
         groups = [group(part, _lengths(sizes[part])) for part in parts]

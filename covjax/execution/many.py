@@ -15,15 +15,15 @@ from covjax.execution.sweep import Sweep, fill, room_for
 from covjax.execution.variants import by_field
 from covjax.memory import require_memory
 from covjax.training import Fit, Recipe, Variant
-from covjax.training.network import PyTree, shaped_like
+from covjax.training.network import Data, PyTree, shaped_like
 
 Task = tuple[Recipe, Sequence[Variant]]
 
 
 def fit_many(
     recipe: Recipe,
-    inputs: PyTree,
-    targets: PyTree,
+    inputs: Data,
+    targets: Data,
     variants: Sequence[Variant],
     *,
     keep_params: bool = True,
@@ -34,10 +34,14 @@ def fit_many(
     """Train each variant as `fit` would, on every core or GPU.
 
     Args:
-        inputs, targets: arrays of (rows, ...) that the variants share, or dicts or tuples of
-            them. Either may be None if every variant has its own.
+        recipe: the model, loss, optimiser and number of epochs, which all variants share.
+        inputs: an array of (rows, ...) that the variants share, or a dict or tuple of such
+            arrays. It may be None if every variant has its own.
+        targets: the same, with as many rows.
+        variants: for each fit, its key and whatever else is its own.
         keep_params: if False the weights are dropped, which leaves losses and test predictions.
-        runner: where the work runs, and who hears of its progress under `label`.
+        runner: where the work runs, and who hears of its progress.
+        label: the name of this work in reports of progress.
         cpu_lanes: how many variants a CPU core trains at once; by default, as many as pay.
             With 1, brief calls with different numbers of variants share a compiled program.
 
@@ -45,14 +49,15 @@ def fit_many(
         One `Fit` of NumPy arrays with a leading axis over the variants; `fits[i]` picks one. If
         a hyper-parameter such as a width makes the modules differ, a `Sweep`, which is used alike.
 
-    >>> import optax
-    >>> from covjax import MLP, Status, losses
-    >>> x = np.linspace(-1, 1, 64)[:, None]
-    >>> recipe = Recipe(MLP(hidden=()), losses.squared, optax.sgd, epochs=50)
-    >>> rates = [Variant(key=0, hyper={"learning_rate": rate}) for rate in (1e-4, 0.2, 50.0)]
-    >>> fits = fit_many(recipe, x, 2 * x[:, 0], rates)
-    >>> int(fits.loss.argmin()), Status(fits.status[2]).name
-    (1, 'DIVERGED')
+    Example:
+        >>> import optax
+        >>> from covjax import MLP, Status, losses
+        >>> x = np.linspace(-1, 1, 64)[:, None]
+        >>> recipe = Recipe(MLP(hidden=()), losses.squared, optax.sgd, epochs=50)
+        >>> rates = [Variant(key=0, hyper={"learning_rate": rate}) for rate in (1e-4, 0.2, 50.0)]
+        >>> fits = fit_many(recipe, x, 2 * x[:, 0], rates)
+        >>> int(fits.loss.argmin()), Status(fits.status[2]).name
+        (1, 'DIVERGED')
     """
     tasks = [(recipe, variants)]
     return _Campaign(tasks, inputs, targets, keep_params, runner, cpu_lanes).results(label)[0]
@@ -73,15 +78,30 @@ def fit_recipes(
 
 def fit_in_parts(
     recipe: Recipe,
-    inputs: PyTree,
-    targets: PyTree,
+    inputs: Data,
+    targets: Data,
     variants: Sequence[Variant],
     *,
     keep_params: bool = True,
     runner: Runner | None = None,
     label: str = "Training",
 ) -> Iterator[tuple[np.ndarray, Fit]]:
-    """`fit_many` for results too large to keep: some variants' positions and fits at a time."""
+    """`fit_many`, with the same arguments, for results that are too large to keep together.
+
+    Yields:
+        As each chunk of variants ends, their positions in `variants` and their fits.
+
+    Example:
+        >>> import optax
+        >>> from covjax import MLP, losses
+        >>> x = np.linspace(-1, 1, 64)[:, None]
+        >>> recipe = Recipe(MLP(hidden=()), losses.squared, optax.sgd(0.2), epochs=50)
+        >>> loss = np.empty(3)
+        >>> for positions, fits in fit_in_parts(recipe, x, x[:, 0], [*map(Variant, range(3))]):
+        ...     loss[positions] = fits.loss
+        >>> bool(loss.max() < 1e-6)
+        True
+    """
     campaign = _Campaign([(recipe, variants)], inputs, targets, keep_params, runner)
     for _, group, members, leaves in campaign.run(label):
         yield group.positions[members], shaped_like(group.engine.fit, leaves)

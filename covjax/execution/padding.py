@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import jax
@@ -41,16 +41,29 @@ def reach(recipe: Recipe, variant: Variant) -> Reach:
     is_own_loss = getattr(recipe.loss, "__module__", None) == "covjax.losses"
     if has_separate_rows(recipe.module) and is_own_loss and recipe.penalty is None:
         return Reach.OWN_ROW
+    key = _key(recipe, variant)
+    return _known.get((key, True), lambda: _try_rows(recipe, variant, variant.rows, training=True))
+
+
+def reach_of_predictions(recipe: Recipe, variant: Variant) -> Reach:
+    """The same for predictions alone, tried on the `variant`'s test rows."""
+    if has_separate_rows(recipe.module):
+        return Reach.OWN_ROW
+    key, rows = _key(recipe, variant), variant.test_rows
+    return _known.get((key, False), lambda: _try_rows(recipe, variant, rows, training=False))
+
+
+def _key(recipe: Recipe, variant: Variant) -> Hashable:
     shapes = tuple(leaf.shape for leaf in jax.tree.leaves(variant))
-    key = fingerprint(recipe), readings_of(recipe), shapes
-    return _known.get(key, lambda: _try_rows(recipe, variant))
+    return fingerprint(recipe), readings_of(recipe), shapes
 
 
-def _try_rows(recipe: Recipe, variant: Variant) -> Reach:
-    rows = Rows(variant.rows.numbers[: variant.rows.size])
+def _try_rows(recipe: Recipe, variant: Variant, rows: Rows, training: bool) -> Reach:
+    rows = Rows(rows.numbers[: rows.size])
     layouts = rows, rows.padded(2 * rows.size + 1), Rows(rows.numbers[::-1])
     try:
-        found = jax.device_get(run_once(functools.partial(_outcomes, recipe), variant, layouts))
+        outcomes = functools.partial(_outcomes, recipe, training)
+        found = jax.device_get(run_once(outcomes, variant, layouts))
     except Exception:  # it takes no longer batch; any other error is raised again in training
         return Reach.ALL_ROWS
     (trained, predicted), padded, (_, backwards) = found
@@ -61,17 +74,20 @@ def _try_rows(recipe: Recipe, variant: Variant) -> Reach:
 
 
 @jax.default_matmul_precision("highest")
-def _outcomes(recipe: Recipe, variant: Variant, layouts: tuple[Rows, ...]) -> list[Any]:
-    """For each layout of the rows, all that training computes, and the predictions."""
+def _outcomes(
+    recipe: Recipe, training: bool, variant: Variant, layouts: tuple[Rows, ...]
+) -> list[Any]:
+    """For each layout of the rows, all that `training` computes if asked, and the predictions."""
     network = init(recipe, variant, None, None).network
     # Weights that start at zero would hide what they multiply.
     network = network.replace(params=jax.tree.map(_nudged, network.params))
     hyper, key = at_epoch(variant.hyper, 0, recipe.epochs), jax.random.key(0)
     outcomes = []
     for rows in layouts:
-        batch = Batches(variant, rows, None, fixed_length=False).first
-        value, applied = objective(recipe, variant, hyper, network, batch, key)
-        trained = value, applied.outputs, applied.collections
+        batch, trained = Batches(variant, rows, None, fixed_length=False).first, None
+        if training:
+            value, applied = objective(recipe, variant, hyper, network, batch, key)
+            trained = value, applied.outputs, applied.collections
         outcomes.append((trained, network.apply(batch.inputs).outputs))
     return outcomes
 

@@ -12,7 +12,7 @@ from covjax.execution.runner import Worker
 from covjax.execution.sweep import Sweep
 from covjax.threads import in_threads
 from covjax.training import Fit, Network
-from covjax.training.network import PyTree, count_rows, has_separate_rows, narrowed, take
+from covjax.training.network import Data, PyTree, count_rows, has_separate_rows, narrowed, take
 
 _SLAB_ROWS = 65_536
 
@@ -27,10 +27,27 @@ class _Predictor:
         return Network.predict(network, inputs)
 
 
-def predict_many(networks: Network | Sweep, inputs: PyTree) -> PyTree:
-    """Several networks' predictions, as NumPy arrays of (networks, rows, ...).
+def predict_many(networks: Network | Sweep, inputs: Data) -> PyTree:
+    """Predict a table of any size with each of several networks, on every core.
 
-    Each thread holds one network and one slab of rows at a time, and they compile once.
+    Each thread holds one network and one slab of rows at a time. Unlike `Fit.predict`, a second
+    call compiles nothing.
+
+    Args:
+        networks: what `fit_many` gave, or a part of it.
+        inputs: (rows, ...), laid out as in training.
+
+    Returns:
+        A NumPy array of (networks, rows, ...), in the targets' units.
+
+    Example:
+        >>> import optax
+        >>> from covjax import MLP, Recipe, Variant, fit_many, losses
+        >>> x = np.linspace(-1, 1, 64)[:, None]
+        >>> recipe = Recipe(MLP(hidden=()), losses.squared, optax.sgd(0.2), epochs=50)
+        >>> fits = fit_many(recipe, x, x[:, 0], [*map(Variant, range(3))])
+        >>> predict_many(fits, x[:10]).shape
+        (3, 10)
     """
     if isinstance(networks, Sweep):
         return networks.collect(lambda alike: predict_many(alike, inputs))

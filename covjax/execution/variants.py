@@ -12,7 +12,7 @@ from covjax.execution.distinct import Distinct, joint_codes, zipped
 from covjax.training import Stages, Variant
 from covjax.training.hyper import Hyper
 from covjax.training.network import PyTree, count_rows, narrowed, shaped_like
-from covjax.training.recipe import host_key_data, row_sets, starting_point
+from covjax.training.recipe import checked_weights, host_key_data, row_sets, starting_point
 from covjax.training.rows import Rows
 from covjax.training.scaling import column_masks
 
@@ -96,10 +96,7 @@ def _merged_by_content(column: Distinct) -> Distinct:
 
 def _weights(given: tuple[Any, int]) -> np.ndarray:
     weights, total = given
-    weights = np.ones(total, np.float32) if weights is None else np.asarray(weights)
-    if weights.shape != (total,):
-        raise InputError(f"weights need shape ({total},), not {weights.shape}")
-    return weights
+    return np.ones(total, np.float32) if weights is None else checked_weights(weights, total)
 
 
 def select(table: Variant, variants: np.ndarray) -> Variant:

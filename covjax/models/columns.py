@@ -1,13 +1,28 @@
 """Layers on (features, rows), XLA's faster layout on a CPU."""
 
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+
+from covjax.errors import InputError
+
+Widths = int | Sequence[int]
 
 INITIALIZERS = {
     "glorot": nn.initializers.glorot_uniform(),
     "normal": nn.initializers.variance_scaling(1.0, "fan_in", "normal"),
 }
+
+
+def widths(layers: Widths) -> tuple[int, ...]:
+    """Each layer's width, as a tuple, so that equal modules are equal. A number is one layer."""
+    each = tuple(layers) if isinstance(layers, Iterable) else (layers,)
+    if not all(isinstance(width, Integral) and width > 0 for width in each):
+        raise InputError(f"layers need whole widths above 0, as in (32, 32), not {layers!r}")
+    return tuple(map(int, each))
 
 
 class ColumnDense(nn.Module):

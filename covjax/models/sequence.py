@@ -6,17 +6,17 @@ On a CPU, a matrix product beats XLA's convolution, whose gradient is slow.
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, Float
 
 from covjax.errors import InputError
 from covjax.models.activations import elu, sigmoid, tanh
-from covjax.models.columns import INITIALIZERS, ColumnDense, affine, product
+from covjax.models.columns import INITIALIZERS, ColumnDense, Widths, affine, product, widths
 from covjax.models.mlp import MLP
 from covjax.xla.functions import stored
 
@@ -24,6 +24,8 @@ from covjax.xla.functions import stored
 _UNROLLED, _BLOCK = 32, 6
 
 _Carry = tuple[Array, Array]
+Windows: TypeAlias = Float[Array, "rows steps features"]
+Outputs: TypeAlias = Float[Array, "rows *outputs"]
 
 
 class CNN(nn.Module):
@@ -31,19 +33,32 @@ class CNN(nn.Module):
 
     Every feature is an input channel. There is no padding, so a layer shortens the window by
     `kernel` - 1 steps.
+
+    Attributes:
+        filters: the number of channels of each convolution.
+        kernel: how many steps a convolution sees.
+        hidden: the width of each dense layer.
+        outputs: the number of outputs, or None for one value per row.
+
+    Example:
+        >>> windows = jnp.ones((5, 3, 2))  # 5 rows of 3 steps and 2 features
+        >>> jax.eval_shape(CNN(outputs=7).init_with_output, jax.random.key(0), windows)[0].shape
+        (5, 7)
     """
 
-    filters: tuple[int, ...] = (32, 32)
+    filters: Widths = (32, 32)
     kernel: int = 2
-    hidden: tuple[int, ...] = (32,)
+    hidden: Widths = (32,)
     outputs: int | None = None
 
     @nn.compact
-    def __call__(self, windows: Array) -> Array:
-        steps, needed = windows.T, len(self.filters) * (self.kernel - 1) + 1
+    def __call__(self, windows: Windows) -> Outputs:
+        _require_windows(self, windows)
+        filters = widths(self.filters)
+        steps, needed = windows.T, len(filters) * (self.kernel - 1) + 1
         if steps.shape[1] < needed:
             raise InputError(f"This CNN needs windows of at least {needed} steps.")
-        for depth, width in enumerate(self.filters):
+        for depth, width in enumerate(filters):
             length = steps.shape[1] - self.kernel + 1
             patches = jnp.concatenate([steps[:, k : k + length] for k in range(self.kernel)])
             layer = ColumnDense(width, "glorot", name=f"convolution_{depth}")
@@ -52,10 +67,18 @@ class CNN(nn.Module):
         return MLP(self.hidden, "relu", self.outputs, name="head")(rows)
 
 
+def _require_windows(module: nn.Module, windows: Array) -> None:
+    if windows.ndim != 3:
+        raise InputError(
+            f"{type(module).__name__} takes inputs of (rows, steps, features), but these have "
+            f"{windows.ndim} axes. For a single feature, add an axis: inputs[..., None]"
+        )
+
+
 class _Recurrent(nn.Module):
     """Stacked recurrent layers, and a linear output from the top one's last state."""
 
-    hidden: tuple[int, ...] = (32, 32)
+    hidden: Widths = (32, 32)
     outputs: int | None = None
     gates: ClassVar[int]
 
@@ -65,10 +88,14 @@ class _Recurrent(nn.Module):
         raise NotImplementedError
 
     @nn.compact
-    def __call__(self, windows: Array) -> Array:
+    def __call__(self, windows: Windows) -> Outputs:
+        _require_windows(self, windows)
         rows, length, features = windows.shape
         draw, layers = INITIALIZERS["glorot"], []
-        for depth, (inputs, width) in enumerate(itertools.pairwise([features, *self.hidden])):
+        sizes = [features, *widths(self.hidden)]
+        if len(sizes) == 1:
+            raise InputError(f"{type(self).__name__} needs at least one hidden layer")
+        for depth, (inputs, width) in enumerate(itertools.pairwise(sizes)):
             size = self.gates * width
             kernel = self.param(f"input_{depth}", draw, (inputs + 1, size))  # ends with the bias
             layers.append((kernel, self.param(f"recurrent_{depth}", draw, (width, size))))
@@ -115,6 +142,15 @@ class LSTM(_Recurrent):
 
     c' = σ(f) c + σ(i) tanh(g) and h' = σ(o) tanh(c'), where i, f, g and o are affine in the
     step's input and h.
+
+    Attributes:
+        hidden: the width of each recurrent layer.
+        outputs: the number of outputs, or None for one value per row.
+
+    Example:
+        >>> windows = jnp.ones((5, 3, 2))  # 5 rows of 3 steps and 2 features
+        >>> jax.eval_shape(LSTM(8, outputs=7).init_with_output, jax.random.key(0), windows)[0].shape
+        (5, 7)
     """
 
     gates = 4
@@ -131,6 +167,15 @@ class GRU(_Recurrent):
 
     h' = (1 - z) n + z h with n = tanh(W x + b + r U h), where the reset gate r and the update
     gate z are sigmoids of affine maps of x and h. Keras and PyTorch place r there too.
+
+    Attributes:
+        hidden: the width of each recurrent layer.
+        outputs: the number of outputs, or None for one value per row.
+
+    Example:
+        >>> windows = jnp.ones((5, 3, 2))  # 5 rows of 3 steps and 2 features
+        >>> jax.eval_shape(GRU(8, outputs=7).init_with_output, jax.random.key(0), windows)[0].shape
+        (5, 7)
     """
 
     gates = 3
@@ -158,7 +203,7 @@ class QuantileNetwork(nn.Module):
     hidden: tuple[int, ...] = (64,)
 
     @nn.compact
-    def __call__(self, inputs: tuple[Array, Array]) -> Array:
+    def __call__(self, inputs: tuple[Windows, Float[Array, "rows context"]]) -> Outputs:
         windows, context = inputs
         summary = self.body(windows)
         summary = elu(summary + MLP((), outputs=summary.shape[1], name="context")(context))

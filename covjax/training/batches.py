@@ -1,6 +1,7 @@
 """Going through a set of rows, a batch at a time."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -39,7 +40,10 @@ class Batches:
         self._size = size or len(rows.numbers)
         self.single = self._size >= len(rows.numbers)
         if variant.weights is not None:
-            self._mean_weight = jnp.mean(variant.weights[rows.numbers], where=rows.real)
+            weights = variant.weights[rows.numbers]
+            # A traced weight cannot be refused for being negative, so the fit diverges instead.
+            self._mean_weight = jnp.mean(jnp.where(weights < 0, jnp.nan, weights), where=rows.real)
+            self._stand_in = _pick(variant.targets, jnp.asarray(rows.numbers)[weights.argmax()])
         self._slots = None if size is None else rows.slots(size)
         slots = self._slots
         self._in_order = rows.numbers[None] if slots is None else _pick(rows.numbers, slots)
@@ -106,9 +110,20 @@ class Batches:
     def _batch(self, numbers: Array, count: Array | int) -> Batch:
         variant = self._variant
         shares = jnp.where(jnp.arange(self._size) < count, 1 / count, 0)
+        targets = _pick(variant.targets, numbers)
         if variant.weights is not None:
-            shares *= _pick(variant.weights, numbers) / self._mean_weight
-        return Batch(_pick(variant.inputs, numbers), _pick(variant.targets, numbers), shares)
+            weights = _pick(variant.weights, numbers)
+            shares *= weights / self._mean_weight
+            targets = jax.tree.map(partial(_filled_in, weights == 0), targets, self._stand_in)
+        return Batch(_pick(variant.inputs, numbers), targets, shares)
+
+
+def _filled_in(ignored: Array, targets: Array, stand_in: Array) -> Array:
+    """`targets`, with a stand-in for those that the `ignored` rows lack: 0 × NaN would be NaN."""
+    if not jnp.issubdtype(targets.dtype, jnp.floating):
+        return targets
+    missing = jnp.expand_dims(ignored, range(1, targets.ndim)) & ~jnp.isfinite(targets)
+    return jnp.where(missing, stand_in[None], targets)
 
 
 def _pick(data: PyTree, rows: Array) -> PyTree:

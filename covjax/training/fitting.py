@@ -7,24 +7,33 @@ import jax
 
 from covjax.training.hyper import Hyper, Stages, as_arrays
 from covjax.training.loop import advance, finish, init
-from covjax.training.network import Fit, PyTree, narrowed, run_once
+from covjax.training.network import Data, Fit, narrowed, run_once
 from covjax.training.recipe import Recipe, Variant
 from covjax.training.settings import fixed_names, separate
 
 
-def fit(recipe: Recipe, inputs: PyTree, targets: PyTree, key: Any, **variant: Any) -> Fit:
+def fit(recipe: Recipe, inputs: Data, targets: Data, key: Any, **variant: Any) -> Fit:
     """Train one network. Pure: it works under `jit`, `vmap` and, but for line searches, `grad`.
 
-    `inputs` and `targets` are arrays of (rows, ...), or dicts or tuples of them. `key` and the
-    keywords are the fields of `Variant`.
+    Args:
+        recipe: the model, loss, optimiser and number of epochs.
+        inputs: an array of (rows, ...), or a dict or tuple of such arrays.
+        targets: the same, with as many rows.
+        key: a seed, a JAX key, or an identity such as `("east", 3)`.
+        **variant: any other field of `Variant`, such as `validation_rows` or `weights`.
 
-    >>> import jax.numpy as jnp, optax
-    >>> from covjax import MLP, losses
-    >>> x = jnp.linspace(-1, 1, 64)[:, None]
-    >>> recipe = Recipe(MLP(hidden=()), losses.squared, optax.sgd(0.2), epochs=50)
-    >>> line = fit(recipe, x, 2 * x[:, 0] + 1, key=0)
-    >>> round(float(line.predict(jnp.array([[3.0]]))[0]), 2)
-    7.0
+    Returns:
+        The trained network, with its status and its loss in each epoch. A fit that diverges
+        raises no error, but has the status `DIVERGED` and an infinite loss.
+
+    Example:
+        >>> import jax.numpy as jnp, optax
+        >>> from covjax import MLP, losses
+        >>> x = jnp.linspace(-1, 1, 64)[:, None]
+        >>> recipe = Recipe(MLP(hidden=()), losses.squared, optax.sgd(0.2), epochs=50)
+        >>> line = fit(recipe, x, 2 * x[:, 0] + 1, key=0)
+        >>> round(float(line.predict(jnp.array([[3.0]]))[0]), 2)
+        7.0
     """
     resolved = Variant(key, **variant).resolve(recipe, inputs, targets)
     hyper = resolved.hyper

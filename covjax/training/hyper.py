@@ -18,6 +18,11 @@ class Stages(NamedTuple):
 
     Over 45 epochs, `Stages([1e-3, 1e-4, 1e-5])` is each rate for 15. A value for every epoch
     gives any schedule.
+
+    Example:
+        >>> rates = {"learning_rate": Stages([0.5, 0.25])}
+        >>> [float(at_epoch(rates, epoch, 4)["learning_rate"]) for epoch in range(4)]
+        [0.5, 0.5, 0.25, 0.25]
     """
 
     values: Any

@@ -3,12 +3,15 @@
 import dataclasses
 import enum
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import jaxtyping
 import numpy as np
+from flax.errors import ScopeParamShapeError
 from jax import Array
+from jaxtyping import ArrayLike, Float, Int, Shaped
 
 from covjax.errors import InputError
 from covjax.training.fingerprints import Compared
@@ -17,6 +20,8 @@ from covjax.training.modules import Applied, adapt
 from covjax.training.scaling import scaled, unscaled
 
 PyTree = Any
+# Inputs or targets: an array, or a dict or tuple of arrays that have the same rows.
+Data: TypeAlias = jaxtyping.PyTree[Shaped[ArrayLike, "rows ..."]]
 
 _PREDICTION_BLOCK = 2048
 
@@ -61,7 +66,7 @@ class Network:
             return applied._replace(outputs=_floats_as(jnp.float32, applied.outputs))
         return applied
 
-    def predict(self, inputs: PyTree) -> PyTree:
+    def predict(self, inputs: Data) -> PyTree:
         """One network's predictions for (rows, ...) of `inputs`, in the targets' units."""
         if self.params is None:
             raise InputError("this fit has no weights, since it was made with keep_params=False")
@@ -91,6 +96,8 @@ class Network:
 
 
 class Status(enum.IntEnum):
+    """How a fit ended. It has `DIVERGED` if its loss or weights stopped being finite."""
+
     RUNNING = 0
     COMPLETED = 1
     STOPPED_EARLY = 2
@@ -114,15 +121,22 @@ class Fit(Network):
             ones are padded with NaN.
     """
 
-    status: Array
-    epochs: Array
-    loss: Array
-    training_loss: Array
-    validation_loss: Array | None
+    status: Int[Array, "*variants"]
+    epochs: Int[Array, "*variants"]
+    loss: Float[Array, "*variants"]
+    training_loss: Float[Array, "*variants epochs"]
+    validation_loss: Float[Array, "*variants epochs"] | None
     test_predictions: PyTree
 
-    def predict(self, inputs: PyTree) -> PyTree:
-        """Predictions as (rows, ...), or for several fits as (variants, rows, ...)."""
+    def predict(self, inputs: Data) -> PyTree:
+        """Predict in the targets' units, out of training mode and at full precision.
+
+        Args:
+            inputs: (rows, ...), laid out as in training and in the data's own units.
+
+        Returns:
+            An array of (rows, ...), or for several fits of (variants, rows, ...).
+        """
         if jnp.ndim(self.status):
             return run_once(_predict_each, self, narrowed(inputs))
         return super().predict(inputs)
@@ -140,15 +154,26 @@ class Fit(Network):
 # Statistics are computed from predictions, and a GPU would round the products to TF32.
 @jax.default_matmul_precision("highest")
 def _predict(network: Network, inputs: PyTree) -> PyTree:
+    try:
+        return unscaled(network.target_scaler, _outputs(network, inputs))
+    except InputError:
+        raise
+    except (TypeError, ValueError, IndexError, ScopeParamShapeError) as error:
+        raise InputError(
+            f"the network cannot predict inputs of shape {jax.tree.map(jnp.shape, inputs)}. They "
+            "need the axes that it was trained on, with the rows first: for row i alone, give "
+            f"inputs[i : i + 1]. The module said: {error}"
+        ) from error
+
+
+def _outputs(network: Network, inputs: PyTree) -> PyTree:
     total = count_rows(inputs)
     if total <= _PREDICTION_BLOCK or not has_separate_rows(network.module):
-        outputs = network.apply(inputs).outputs
-    else:
-        count = -(-total // _PREDICTION_BLOCK)
-        blocks = jnp.arange(count * _PREDICTION_BLOCK).reshape(count, -1) % total
-        outputs = jax.lax.map(lambda rows: network.apply(take(inputs, rows)).outputs, blocks)
-        outputs = jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[:total], outputs)
-    return unscaled(network.target_scaler, outputs)
+        return network.apply(inputs).outputs
+    count = -(-total // _PREDICTION_BLOCK)
+    blocks = jnp.arange(count * _PREDICTION_BLOCK).reshape(count, -1) % total
+    outputs = jax.lax.map(lambda rows: network.apply(take(inputs, rows)).outputs, blocks)
+    return jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[:total], outputs)
 
 
 def has_separate_rows(module: Any) -> bool:

@@ -16,7 +16,7 @@ from flax import struct
 from covjax.errors import InputError
 from covjax.training.hyper import Hyper, arguments_for
 from covjax.training.modules import adapt, trainable
-from covjax.training.network import Network, count_rows
+from covjax.training.network import Data, Network, count_rows, narrowed
 from covjax.training.rows import Rows
 from covjax.training.scaling import column_masks
 
@@ -58,6 +58,13 @@ class Recipe(struct.PyTreeNode):
         penalty: `penalty(params)`, a number that is added to the mean training loss. It may also
             ask for `num_rows`, by which a log prior is divided, and for `sown`, the values that
             the module has sown on this batch.
+
+    Example:
+        >>> from covjax import MLP, losses
+        >>> hyper = {"learning_rate": 1e-2, "l2": 1e-4}
+        >>> recipe = Recipe(MLP((16, 16)), losses.huber, optax.adam, epochs=100, hyper=hyper)
+        >>> recipe.replace(patience=10).patience
+        10
     """
 
     module: Any = static()
@@ -115,13 +122,26 @@ class Variant(NamedTuple):
         rows: the training rows; by default, every row that is not for validation or testing.
         validation_rows: rows whose loss is recorded after each epoch, for early stopping.
         test_rows: rows to predict at the end, into `Fit.test_predictions`.
-        columns: a mask over the inputs' last axis. The module sees zeros in the other columns.
-            For several arrays, masks laid out like the inputs.
-        weights: a weight for each row of the data.
+        columns: (features,), a mask over the inputs' last axis. The module sees zeros in the other
+            columns. For several arrays, masks laid out like the inputs.
+        weights: (rows,), a weight of at least 0 for each row of the data. A row of weight 0 may
+            have a missing (NaN) target. The module still sees its inputs.
         params: starting parameters; or an earlier fit, to go on with its scalers and batch
             statistics too.
         inputs, targets: the variant's own data, of any length, in place of the shared ones. Its
             rows and weights then refer to these.
+
+    Example:
+        Five folds of 100 rows, each with two seeds:
+
+        >>> fold_of = np.arange(100) % 5
+        >>> variants = [
+        ...     Variant((fold, seed), test_rows=fold_of == fold)
+        ...     for fold in range(5)
+        ...     for seed in range(2)
+        ... ]
+        >>> variants[3].key
+        (1, 1)
     """
 
     key: Any
@@ -132,8 +152,8 @@ class Variant(NamedTuple):
     columns: Any = None
     weights: Any = None
     params: Any = None
-    inputs: Any = None
-    targets: Any = None
+    inputs: Data = None
+    targets: Data = None
 
     def data(self, inputs: Any, targets: Any) -> tuple[Any, Any]:
         """The inputs and targets to train on, given those that all variants share."""
@@ -147,18 +167,28 @@ class Variant(NamedTuple):
         """The same variant as arrays only, with its data and with defaults filled in."""
         inputs, targets = self.data(inputs, targets)
         total = count_rows(inputs, targets)
-        if self.weights is not None and np.shape(self.weights) != (total,):
-            raise InputError(f"weights need shape ({total},), not {np.shape(self.weights)}")
         return Variant(
             key_data(self.key),
             {**recipe.hyper, **(self.hyper or {})},
             *row_sets(self.rows, self.validation_rows, self.test_rows, total),
             None if self.columns is None else column_masks(self.columns, inputs),
-            self.weights,
+            None if self.weights is None else checked_weights(self.weights, total),
             starting_point(self.params),
             inputs,
             targets,
         )
+
+
+def checked_weights(weights: Any, total: int) -> Any:
+    """A variant's `weights` as an array, if they suit data of `total` rows."""
+    is_traced = isinstance(weights, jax.core.Tracer)
+    weights = weights if is_traced else narrowed(np.asarray(weights))
+    if weights.shape != (total,):
+        raise InputError(f"weights need shape ({total},), not {weights.shape}")
+    if not is_traced and not 0 <= weights.min() <= weights.max() < np.inf:
+        row = np.argmin((weights >= 0) & (weights < np.inf))
+        raise InputError(f"weights must be finite and at least 0, but row {row} has {weights[row]}")
+    return weights
 
 
 def starting_point(params: Any) -> Any:

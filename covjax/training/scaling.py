@@ -71,13 +71,13 @@ def _for_each_array(choices: Any, data: PyTree, name: str) -> PyTree:
 
 
 def measure(values: Array, rows: Rows) -> Scaler:
-    """`Scaler.of` for traced values, on `rows` alone and over all axes but the last."""
+    """`Scaler.of` for traced values, over all axes but the last. Missing ones are left out."""
     chosen = values[rows.numbers].astype(jnp.result_type(values, float))
     axes = tuple(range(max(chosen.ndim - 1, 1)))
-    real = jnp.expand_dims(rows.real, range(1, chosen.ndim))
+    real = jnp.expand_dims(rows.real, range(1, chosen.ndim)) & jnp.isfinite(chosen)
     # Measuring from one of the values makes a constant column's variance exactly zero.
-    origin = chosen[(0,) * len(axes)]
-    offsets = chosen - jnp.broadcast_to(origin, chosen.shape)
+    origin = jnp.min(chosen, axes, where=real, initial=jnp.inf)
+    offsets = jnp.where(real, chosen - jnp.broadcast_to(origin, chosen.shape), 0)
     variance = jnp.var(offsets, axes, where=real)
     scale = jnp.sqrt(jnp.where(variance > 0, variance, 1))
     return Scaler(origin + jnp.mean(offsets, axes, where=real), scale)

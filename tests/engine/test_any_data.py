@@ -3,6 +3,7 @@
 import gc
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -10,6 +11,7 @@ import psutil
 import pytest
 
 from covjax import (
+    GRU,
     MLP,
     InputError,
     Recipe,
@@ -172,3 +174,54 @@ def test_fresh_recipes_leave_no_programs_behind(train, monkeypatch):
 
     before = memory_maps_after(2)
     assert memory_maps_after(3) - before < 60  # each program has about 60
+
+
+def test_a_model_that_mixes_rows_predicts_its_test_rows_without_padding():
+    centred = (lambda _: jnp.ones(2), lambda w, x: (x - x.mean(0)) @ w)
+    recipe = Recipe(centred, losses.squared, optax.sgd(0.05), 2, batch_size=8)
+    found = fit_many(recipe, X, Y, [Variant(0, test_rows=np.arange(n)) for n in (3, 9, 3)])
+    for one, n in zip(found, (3, 9, 3), strict=True):
+        expected = (X[:n] - X[:n].mean(0)) @ one.params
+        np.testing.assert_allclose(one.test_predictions[:n], expected, atol=1e-5)
+        assert np.isnan(one.test_predictions[n:]).all()
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_a_missing_target_is_harmless_only_with_weight_zero(scaled):
+    known = np.arange(90) % 3 > 0
+    recipe = Recipe(LINE, losses.squared, optax.sgd(0.1), 4, None, scale_targets=scaled)
+    own = [Variant(0, weights=known), Variant(0, weights=np.arange(90) > 0)]
+    found = fit_many(recipe, X, np.where(known, Y, np.nan), own)
+    assert found.status.tolist() == [Status.COMPLETED, Status.DIVERGED]
+    y = (Y[known] - Y[known].mean()) / Y[known].std() if scaled else Y[known]
+    np.testing.assert_allclose(found.params[0], descend(X[known], y, np.ones(60), 4), atol=1e-5)
+
+
+@pytest.mark.parametrize("weight", [-0.5, np.nan, np.inf])
+def test_a_weight_that_means_nothing_is_refused(weight):
+    recipe, weights = Recipe(LINE, losses.squared, optax.sgd(0.1), 1), np.ones(90)
+    weights[7] = weight
+    with pytest.raises(InputError, match=f"row 7 has {weight}"):
+        fit(recipe, X, Y, 0, weights=weights)
+    with pytest.raises(InputError, match=f"row 7 has {weight}"):
+        fit_many(recipe, X, Y, [Variant(0), Variant(1, weights=weights)])
+
+
+def test_a_traced_negative_weight_makes_the_fit_diverge():
+    recipe = Recipe(LINE, losses.squared, optax.sgd(0.1), 1, None)
+    status = jax.jit(lambda weights: fit(recipe, X, Y, 0, weights=weights).status)
+    assert status(np.arange(90.0)) == Status.COMPLETED
+    assert status(np.arange(90.0) - 1) == Status.DIVERGED
+
+
+def test_widths_and_shapes_that_cannot_work_get_a_message():
+    assert MLP(8) == MLP([8])
+    for hidden in 0, (8, -1), 2.5, "wide":
+        with pytest.raises(InputError, match="whole widths"):
+            MLP(hidden)
+    with pytest.raises(InputError, match="rows, steps, features"):
+        fit(Recipe(GRU(2), losses.squared, optax.sgd(0.1), 1), X, Y, 0)
+    found = fit_many(Recipe(MLP(2), losses.squared, optax.sgd(0.1), 1), X, Y, [Variant(0)])
+    for predict in found.predict, found[0].predict, lambda x: predict_many(found, x):
+        with pytest.raises(InputError, match="rows first"):
+            predict(X[0])
