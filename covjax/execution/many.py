@@ -9,7 +9,7 @@ import numpy as np
 
 from covjax.execution.grouping import Group, Grouper
 from covjax.execution.planning import plan, size_in_bytes
-from covjax.execution.runner import Arrays, Job, Runner
+from covjax.execution.runner import Arrays, Job, Runner, with_progress
 from covjax.execution.stacks import UNCHECKED_BYTES, Shared, train_chunk
 from covjax.execution.sweep import Sweep, fill, room_for
 from covjax.execution.variants import by_field
@@ -30,6 +30,7 @@ def fit_many(
     runner: Runner | None = None,
     label: str = "Training",
     cpu_lanes: int | None = None,
+    progress: bool = False,
 ) -> Fit:
     """Train each variant as `fit` would, on every core or GPU.
 
@@ -44,6 +45,7 @@ def fit_many(
         label: the name of this work in reports of progress.
         cpu_lanes: how many variants a CPU core trains at once; by default, as many as pay.
             With 1, brief calls with different numbers of variants share a compiled program.
+        progress: show a progress bar.
 
     Returns:
         One `Fit` of NumPy arrays with a leading axis over the variants; `fits[i]` picks one. If
@@ -59,7 +61,7 @@ def fit_many(
         >>> int(fits.loss.argmin()), Status(fits.status[2]).name
         (1, 'DIVERGED')
     """
-    tasks = [(recipe, variants)]
+    tasks, runner = [(recipe, variants)], with_progress(runner, progress)
     return _Campaign(tasks, inputs, targets, keep_params, runner, cpu_lanes).results(label)[0]
 
 
@@ -85,6 +87,7 @@ def fit_in_parts(
     keep_params: bool = True,
     runner: Runner | None = None,
     label: str = "Training",
+    progress: bool = False,
 ) -> Iterator[tuple[np.ndarray, Fit]]:
     """`fit_many`, with the same arguments, for results that are too large to keep together.
 
@@ -102,6 +105,7 @@ def fit_in_parts(
         >>> bool(loss.max() < 1e-6)
         True
     """
+    runner = with_progress(runner, progress)
     campaign = _Campaign([(recipe, variants)], inputs, targets, keep_params, runner)
     for _, group, members, leaves in campaign.run(label):
         yield group.positions[members], shaped_like(group.engine.fit, leaves)
