@@ -1,5 +1,8 @@
 """The one error that stands for a user's mistake, and safe text for messages."""
 
+from covjax.options import option
+
+# A judgement: more than any study needs, yet few enough to list the variants in a moment.
 MOST_SEEDS = 1000
 
 
@@ -13,7 +16,7 @@ class InputError(ValueError):
 def check_seeds(seeds: int) -> None:
     """Refuse a number whose variants would take minutes just to list."""
     if not 1 <= seeds <= MOST_SEEDS:
-        raise InputError(f"--seeds must be from 1 to {MOST_SEEDS:,}, not {seeds:,}.")
+        raise InputError(f"{option('seeds')} must be from 1 to {MOST_SEEDS:,}, not {seeds:,}.")
 
 
 def printable(text: str) -> str:

@@ -12,8 +12,6 @@ _OPTION_NAMES = {
     "end": "to",
     "folder": "out",
     "goals": "goal",
-    "rounds_from": "from",
-    "rounds_to": "to",
     "start": "from",
 }
 # Every command takes these, but in Python they are keywords of `read_table`.

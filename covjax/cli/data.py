@@ -9,7 +9,10 @@ import typer
 
 from covjax.errors import InputError
 
-app = typer.Typer(help="List, download and export the public data sets.", no_args_is_help=True)
+app = typer.Typer(
+    help="List, download and export the public data sets.\n\nExample: covjax data list",
+    no_args_is_help=True,
+)
 
 
 @app.command("list")
@@ -18,7 +21,10 @@ def list_sources(
         bool, typer.Option("--json", help="Print JSON, with every file's address and SHA-256.")
     ] = False,
 ) -> None:
-    """Show every source with its files, publishers and licences. Downloads nothing."""
+    """Show every source with its files, publishers and licences. Downloads nothing.
+
+    Example: covjax data list
+    """
     from covjax.data.downloads import is_at_hand
     from covjax.data.sources import SOURCES
 
@@ -40,7 +46,10 @@ def fetch_sources(
         list[str] | None, typer.Argument(metavar="[NAME...]", help="Sources; by default, all.")
     ] = None,
 ) -> None:
-    """Download the sources' files into the cache, check them, and print where they lie."""
+    """Download the sources' files into the cache, check them, and print where they lie.
+
+    Example: covjax data fetch vaccination china
+    """
     from covjax.data.downloads import fetch
     from covjax.data.sources import SOURCES, find_source
 
@@ -70,7 +79,10 @@ def export_source(
         bool, typer.Option("--overwrite", help="Replace an existing file.")
     ] = False,
 ) -> None:
-    """Write a source's tidy table as CSV."""
+    """Write a source's tidy table as CSV.
+
+    Example: covjax data export bundled --out districts.csv
+    """
     from covjax.data import write_csv
     from covjax.data.sources import find_source
 

@@ -129,4 +129,4 @@ def _submit(
     targets = target if target in hub.targets else names(target)
     result = submit(hub, table, target=targets, runner=run.runner, **settings)
     run.tables += [] if table else result.tables
-    return report(result, folder)
+    return report(result)

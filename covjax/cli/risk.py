@@ -44,6 +44,8 @@ def risk(
 
     Columns, any of which may be absent: travel, contact, fever, breathing_difficulty, sore_throat,
     fatigue, cough, diarrhoea, smell_or_taste_loss, other_disease (yes, no or empty), and age.
+
+    Example: covjax risk people.csv --prevalence 0.03
     """
     from covjax.analyses.risk import scoring
     from covjax.reports.risk import report

@@ -53,10 +53,12 @@ def score(
         ),
     ] = None,
     horizons: Annotated[str | None, _cut("Only these horizons.", "0,1,…")] = None,
-    locations: Annotated[str | None, _cut("Only these locations.", "LOCATION,…")] = None,
+    locations: Annotated[
+        str | None, _cut("Only these locations, by code or name.", "LOCATION,…")
+    ] = None,
     exclude: Annotated[str | None, _cut("Not these, such as a total.", "LOCATION,…")] = None,
-    rounds_from: Annotated[str | None, _cut("The first reference date.", "DATE", "--from")] = None,
-    rounds_to: Annotated[str | None, _cut("The last reference date.", "DATE", "--to")] = None,
+    start: Annotated[str | None, _cut("The first reference date.", "DATE", "--from")] = None,
+    end: Annotated[str | None, _cut("The last reference date.", "DATE", "--to")] = None,
     observed: Annotated[str | None, _if_asked("The truth's column of values.")] = None,
     time: Annotated[str | None, _if_asked("The truth's column of dates.")] = None,
     unit: Annotated[str | None, _if_asked("The truth's column of locations.")] = None,
@@ -70,7 +72,12 @@ def score(
     ] = None,
     horizon_zero: Annotated[int, _if_asked(HORIZON_ZERO, "DAYS")] = 0,
 ) -> "Report":
-    """Score forecasts and rank their models: WIS, coverage, and pairwise relative skill."""
+    """Score forecasts and rank their models: WIS, coverage, and pairwise relative skill.
+
+    Example: covjax score forecast.csv --truth cases.csv
+
+    Example: covjax score --hub FluSight-forecast-hub --target "wk inc flu hosp" --exclude US
+    """
     from covjax.analyses.hubs.hub import Hub
     from covjax.analyses.score import score
     from covjax.analyses.score.layout import model_names
@@ -94,8 +101,8 @@ def score(
         horizons=_whole_numbers(horizons),
         locations=names(locations),
         exclude=names(exclude) or (),
-        rounds_from=rounds_from,
-        rounds_to=rounds_to,
+        start=start,
+        end=end,
         observed=observed,
         time=time,
         unit=unit,

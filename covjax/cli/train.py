@@ -43,7 +43,12 @@ def train(
     city: Annotated[list[str] | None, _for("china", "Repeat for several.")] = None,
     coding: Annotated[Path | None, _for("risk", "A TOML file of codes for the answers.")] = None,
 ) -> "Report":
-    """Run a paper's study: its own protocol, and the sound one beside it."""
+    """Run a paper's study: its own protocol, and the sound one beside it.
+
+    Example: covjax train --study germany
+
+    Example: covjax train --study china --city Wuhan --seeds 2
+    """
     from covjax.data.sources import named_source
 
     options = {

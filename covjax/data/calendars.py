@@ -10,6 +10,7 @@ import pyarrow as pa
 from covjax.data.cells import Parsed, matching
 from covjax.data.conventions import Conventions
 from covjax.data.vocabulary import suggests
+from covjax.options import option
 
 # A year and the number of a week or month, in either order. Two columns are joined by ", ".
 _NUMBER = r"(?:k?w(?:eek)? ?|m)?\d\d?"
@@ -42,11 +43,17 @@ def parse_periods(texts: list[str], given: Conventions, name: str) -> Parsed:
         return Parsed(values)  # and so are quarters and terms
     if given.weeks or marked or last > 12:
         values[numbered], settled = _weeks(periods, given.weeks, marked, suggests(name, "mmwr"))
-        problem = "is an ISO or an MMWR week, which differ that year. Pass --weeks iso or mmwr"
+        problem = (
+            f"is an ISO or an MMWR week, which differ that year. Pass {option('weeks', 'iso')} or "
+            f"{option('weeks', 'mmwr')}"
+        )
         return Parsed(values).with_fault(numbered & (not settled), problem)
     values[numbered] = [f"{year}-{number:02}-01" if number else "NaT" for year, number in periods]
     # Weeks 1 to 12 of one year look just like its months.
-    problem = "could be a week or a month. Pass --weeks iso or mmwr, or write months like Mar 2020"
+    problem = (
+        f"could be a week or a month. Pass {option('weeks', 'iso')} or {option('weeks', 'mmwr')}, "
+        "or write months like Mar 2020"
+    )
     return Parsed(values).with_fault(numbered & suggests(name, "week"), problem)
 
 
@@ -95,7 +102,8 @@ def in_zone(parsed: Parsed, texts: pa.Array, given: Conventions, epochs: bool) -
     values[chosen] = local.to_numpy("datetime64[D]")
     problem = (
         "could be a local midnight, written in UTC, and so stand for the next day. Name the zone "
-        "whose days count, as in --timezone Europe/Berlin or --timezone UTC"
+        f"whose days count, as in {option('timezone', 'Europe/Berlin')} or "
+        f"{option('timezone', 'UTC')}"
     )
     doubtful = chosen & (not given.timezone and _may_be_midnights(seconds % 86_400 / 3600))
     return Parsed(values, parsed.faults).with_fault(doubtful, problem)

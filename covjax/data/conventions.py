@@ -7,6 +7,7 @@ from typing import Literal
 
 from covjax.data.cells import spell
 from covjax.errors import InputError
+from covjax.options import option
 
 _CHOICES = {"date_order": ("dmy", "mdy"), "decimal": (".", ","), "weeks": ("iso", "mmwr")}
 
@@ -49,10 +50,12 @@ class Conventions:
             object.__setattr__(self, name, as_names(given.split(",") if joined else given))
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) not in (None, *choices):
-                option, listed = name.replace("_", "-"), " or ".join(map(repr, choices))
-                raise InputError(f"--{option} must be {listed}, not {given!r}.")
+                listed = " or ".join(map(repr, choices))
+                raise InputError(f"{option(name)} must be {listed}, not {given!r}.")
         if self.timezone and self.timezone not in zoneinfo.available_timezones():
-            raise InputError(f"--timezone takes a name like Europe/Berlin, not {self.timezone!r}.")
+            raise InputError(
+                f"{option('timezone')} takes a name like Europe/Berlin, not {self.timezone!r}."
+            )
 
 
 def as_names(given: object) -> tuple[str, ...]:

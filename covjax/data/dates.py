@@ -11,6 +11,7 @@ from covjax.data import calendars
 from covjax.data.cells import NO_VALUE, Parsed, among, spell
 from covjax.data.conventions import Conventions
 from covjax.errors import InputError
+from covjax.options import option
 
 _MONTH_NAMES = (
     "jan january januar jän jänner,feb february februar,mar march mär märz mrz,apr april,may mai,"
@@ -37,10 +38,6 @@ _FIXED_FORMS = [
 ]
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/.]) ?(\d\d?)\2 ?{_YEAR}")
 _SERIAL = re.compile(r"([2-5]\d{4})(?:\.\d+)?")  # a spreadsheet's day count, 1954 to 2064
-_DAY_OR_MONTH = (
-    "could have the day or the month first, and no other date in its column settles it. "
-    "Pass --date-order dmy or --date-order mdy"
-)
 
 
 def parse_dates(texts: pa.Array, given: Conventions, *, serials: bool, name: str = "") -> Parsed:
@@ -57,10 +54,10 @@ def parse_dates(texts: pa.Array, given: Conventions, *, serials: bool, name: str
     return parsed.with_fault(undated, "is not a date. Write it like 2020-03-31")
 
 
-def option_date(value: object, option: str) -> np.datetime64 | None:
-    """The day that an option names, in any form that has just one reading.
+def option_date(value: object, keyword: str) -> np.datetime64 | None:
+    """The day that the setting `keyword` names, in any form that has just one reading.
 
-    >>> str(option_date("01.04.2020", "--from"))
+    >>> str(option_date("01.04.2020", "start"))
     '2020-04-01'
     """
     if value is None:
@@ -68,7 +65,7 @@ def option_date(value: object, option: str) -> np.datetime64 | None:
     text = spell(value).strip()
     found = parse_dates(pa.array([text]), Conventions(), serials=False)
     if found.faults or np.isnat(found.values[0]) or calendars.PERIOD.fullmatch(text.lower()):
-        raise InputError(f"{option} takes a date such as 2020-10-01, not {text!r}.")
+        raise InputError(f"{option(keyword)} takes a date such as 2020-10-01, not {text!r}.")
     return found.values[0]
 
 
@@ -88,16 +85,22 @@ def _parse_days(texts: list[str], given: Conventions, serials: bool, name: str) 
     lead = lead or all("." in texts[i] for i in np.flatnonzero(doubtful))
     order = given.date_order or ("mdy" if lead < 0 else "dmy")
     values = mdy if order == "mdy" else dmy
-    problem = f"is not a date in the order {order}. Correct the cell, or pass another --date-order"
+    problem = (
+        f"is not a date in the order {order}. Correct the cell, or change {option('date_order')}"
+    )
     parsed = Parsed(values).with_fault(dated & np.isnat(values), problem)
     if not (lead or given.date_order):
-        return parsed.with_fault(doubtful, _DAY_OR_MONTH)
+        problem = (
+            "could have the day or the month first, and no other date in its column settles it. "
+            f"Pass {option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
+        )
+        return parsed.with_fault(doubtful, problem)
     span = np.ptp(values[~np.isnat(values)]).astype(int) if (~np.isnat(values)).any() else 0
     # 20-03-01, 20-03-02, … are days of one month rather than days a year apart.
     year_leads = not np.isnat(ymd[dated]).any() and 10 * np.ptp(ymd[dated]).astype(int) < span
     if year_leads and not given.date_order:
         problem = "could have the year first or last. Write years with four digits, or pass "
-        return parsed.with_fault(dated, f"{problem}--date-order {order}")
+        return parsed.with_fault(dated, f"{problem}{option('date_order', order)}")
     # Dates that span most of a century may have been put into the wrong one.
     short = dated & np.array([not re.search(r"\d{4}", text) for text in texts])
     problem = "could lie in either century. Write years with four digits"

@@ -16,6 +16,7 @@ from covjax.data.cells import quote
 from covjax.data.layout import HEAD_ROWS, Cells, find_header, is_blank, trim
 from covjax.data.limits import require_shape
 from covjax.errors import InputError
+from covjax.options import option
 
 # In order of trust: text that is valid UTF-8 is never anything else, however odd it looks.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -32,7 +33,7 @@ def read_delimited(name: str, data: bytes, encoding: str | None) -> tuple[Cells,
     if head[:20].count("\0") > 2:
         raise InputError(
             f"{name} is not a CSV, TSV, Excel or Parquet file. If it is text, name its encoding, "
-            "as in --encoding utf-16-le."
+            f"as in {option('encoding', 'utf-16-le')}."
         )
     try:
         separator = _find_separator(head.replace("\0", " "))
@@ -50,7 +51,9 @@ def _to_utf8(name: str, data: bytes, encoding: str | None) -> bytes:
         try:
             return data.decode(encoding).encode()
         except (LookupError, UnicodeError) as error:
-            raise InputError(f"Cannot decode {name} ({error}). Check --encoding.") from None
+            raise InputError(
+                f"Cannot decode {name} ({error}). Check {option('encoding')}."
+            ) from None
     if data.isascii():
         return data
     import charset_normalizer
@@ -62,7 +65,7 @@ def _to_utf8(name: str, data: bytes, encoding: str | None) -> bytes:
     if best is None or (best.encoding == "cp1252" and _FOREIGN_SCRIPT.search(str(best))):
         raise InputError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or name its "
-            "encoding, as in --encoding gb18030."
+            f"encoding, as in {option('encoding', 'gb18030')}."
         )
     return best.output()
 

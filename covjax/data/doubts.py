@@ -32,6 +32,7 @@ from covjax.data.patterns import (
 from covjax.data.table import Table
 from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
+from covjax.options import option
 
 # A correlation with the target from which a numbering may well be a measurement.
 _STRONG = 0.6
@@ -58,18 +59,21 @@ def refuse_weeks_without_year(time: Profile, others: list[Profile]) -> None:
     last = time.levels[-1] if time.whole and time.levels[0] >= 1 else 0
     if last in (12, 52, 53) or (0 < last < 52 and suggests(time.name, "week")):
         for year in (one for one in others if one.years and one.count <= 30):
-            both = quote(f"{year.name},{time.name}")
+            both = f"{year.name},{time.name}"
             raise InputError(
                 f"{quote(time.name)} seems to start again in each {quote(year.name)}. Pass "
-                f"--time {both}, or if it does not, --ignore {quote(year.name)}."
+                f"{option('time', both)}, or if it does not, {option('ignore', year.name)}."
             )
 
 
 def _question(scene: Scene, column: Profile, doubt: str) -> InputError:
     name = quote(column.name)
-    ways = [f"--ignore {name} to leave it out", "--features to name the inputs yourself"]
+    ways = [
+        f"{option('ignore', column.name)} to leave it out",
+        f"{option('features')} to name the inputs yourself",
+    ]
     if not never_repeats(column):
-        ways.insert(0, f"{scene.unit_option} {name} if its rows belong together")
+        ways.insert(0, f"{option(scene.unit_option[2:], column.name)} if its rows belong together")
     return InputError(f"{scene.table.name}: column {name} {doubt}. Pass {'; or '.join(ways)}.")
 
 
@@ -97,8 +101,9 @@ def _confirm_unused(scene: Scene, column: Profile) -> None:
     if suggests(column.name, "id") and not settled and makes_clusters(scene, column):
         name = quote(column.name)
         raise InputError(
-            f"{scene.table.name}: rows with the same {name} are alike. Pass --group {name} to test "
-            "on new ones, or --cv shuffled to test on further rows of the same ones."
+            f"{scene.table.name}: rows with the same {name} are alike. Pass "
+            f"{option('group', column.name)} to test on new ones, or {option('cv', 'shuffled')} "
+            "to test on further rows of the same ones."
         )
 
 
@@ -110,8 +115,9 @@ def _confirm_left_out(scene: Scene, column: Profile, reason: str) -> None:
         name = quote(column.name)
         raise InputError(
             f"{scene.table.name}: column {name} has {column.count:,} labels, which go with both "
-            f"the group and the target. To adjust for them, pass --categories {name} and name it "
-            f"in --features. Otherwise pass --ignore {name}."
+            "the group and the target. To adjust for them, pass "
+            f"{option('categories', column.name)} and name it in {option('features')}. Otherwise "
+            f"pass {option('ignore', column.name)}."
         )
     if named_as_code(column) and not named_as_axis(column):
         return
@@ -123,7 +129,10 @@ def _confirm_left_out(scene: Scene, column: Profile, reason: str) -> None:
         # Sites 1 to 6 against 7 to 12 look just like a dose or an age that decides the group.
         groups = pd.Series(scene.group.codes).groupby(column.codes).first().loc[0:]
         if np.count_nonzero(np.diff(groups)) == 1:
-            doubt = "decides the group, like a dose or like clusters (for which there is --block)"
+            doubt = (
+                "decides the group, like a dose or like clusters (for which there is "
+                f"{option('block')})"
+            )
             raise _question(scene, column, doubt)
 
 
@@ -162,7 +171,10 @@ def _refuse_measurements(table: Table, column: Profile) -> None:
     if np.sum(table.readable(column.name) % 1 > 0) > column.known.sum() / 10:
         table.numbers(column.name)  # no id has decimals, so this names the cell that is no number
     if measured.sum() > column.known.sum() / 2:
-        problem = "is a number with a unit. Keep the number alone, or pass the column to --ignore"
+        problem = (
+            "is a number with a unit. Keep the number alone, or pass "
+            f"{option('ignore', column.name)}"
+        )
         raise table.error(column.name, np.argmax(measured), problem)
 
 
@@ -176,6 +188,6 @@ def _refuse_repeated_units(scene: Scene, column: Profile) -> None:
         name = quote(column.name)
         raise InputError(
             f"Rows of {scene.table.name} repeat for each {name}, so they are not independent. Add "
-            f"--unit {name}, with --time if they form a series; or --block {name}, if they are "
-            "different units of one region."
+            f"{option('unit', column.name)}, with {option('time')} if they form a series; or "
+            f"{option('block', column.name)}, if they are different units of one region."
         )

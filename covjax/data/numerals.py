@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covjax.data.cells import NO_VALUE, Parsed, among, matching
+from covjax.options import option
 
 _OTHER = {".": ",", ",": "."}
 _SPACES = " \xa0\u2009\u202f'’"
@@ -15,14 +16,6 @@ _SPACES = " \xa0\u2009\u202f'’"
 _EITHER = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
 _UNITS = ("%", "€", "$", "£", "¥", "EUR", "USD")
 _UNIT = "|".join(map(re.escape, _UNITS))
-_NOT_A_NUMBER = (
-    "is not a number. Correct the cell, pass it to --missing if it stands for no value, or pass "
-    "the column to --categories if it holds labels"
-)
-_AMBIGUOUS = (
-    "could hold a decimal mark or a thousands mark, and the column's other numbers do not settle "
-    "it. Name the decimal mark with --decimal '.' or --decimal ','"
-)
 
 
 def plain_numbers(cells: pa.ChunkedArray) -> np.ndarray | None:
@@ -60,12 +53,21 @@ def parse_numbers(
     values[valid] = plain.cast(pa.float64()).to_numpy() / (100 if unit == "%" else 1)
     bare = (np.abs(values) > 0) & ~_has_unit(texts, unit)
     other_mark = ~valid & matching(digits, _pattern(_OTHER[mark]))
+    not_a_number = (
+        f"is not a number. Correct the cell, pass it to {option('missing')} if it stands for no "
+        f"value, or pass the column to {option('categories')} if it holds labels"
+    )
+    ambiguous = (
+        "could hold a decimal mark or a thousands mark, and the column's other numbers do not "
+        f"settle it. Name the decimal mark with {option('decimal', '.')} or "
+        f"{option('decimal', ',')}"
+    )
     return (
         Parsed(np.where(bare, np.nan, values))
-        .with_fault(filled & ~valid & ~other_mark, _NOT_A_NUMBER)
+        .with_fault(filled & ~valid & ~other_mark, not_a_number)
         .with_fault(other_mark, f"lacks the decimal mark '{mark}' of the others. Correct it")
         .with_fault(bare, f"lacks the {unit} that the other numbers have. Write them all alike")
-        .with_fault(matching(digits, _EITHER) & (not found), _AMBIGUOUS)
+        .with_fault(matching(digits, _EITHER) & (not found), ambiguous)
     )
 
 

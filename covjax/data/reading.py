@@ -25,12 +25,14 @@ TableLike: TypeAlias = pd.DataFrame | str | os.PathLike | Table
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
-def read_table(path: str | os.PathLike, **conventions: Any) -> Table:
+def read_table(path: TableLike, **conventions: Any) -> Table:
     """Read a CSV, TSV, Excel or Parquet file, plain or compressed.
 
     The keywords are the fields of `Conventions`, such as `decimal=","` or `missing=[-99]`. They
     are needed only where a file is ambiguous, and an error then names the one to give.
     """
+    if not isinstance(path, str | os.PathLike):
+        return as_table(path, **conventions)
     file, given = Path(path).expanduser(), Conventions(**conventions)
     try:
         require_size(file.name, file.stat().st_size)

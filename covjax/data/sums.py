@@ -10,6 +10,7 @@ import scipy
 from covjax.data.patterns import Profile
 from covjax.data.table import Table
 from covjax.data.vocabulary import suggests
+from covjax.options import option
 
 # A sum counts as proved if chance would give it less than once in 2¹² tables.
 _PROOF = 12
@@ -39,11 +40,11 @@ def without_sums(table: Table, target: str, columns: list[Profile]) -> Table:
         larger = 2 * len(own) <= len(others) and own.mean() > 1.5 * others.mean() > 0
         if larger or (labelled.sum() == 1 and (doubtful[0] or doubtful[-1])):
             problem = (
-                "looks like a total, but the other rows do not add up to it. Delete such rows, or "
-                "pass --keep-sums if they are observations"
+                "looks like a total, but the other rows do not add up to it. Delete such rows, "
+                f"or pass {option('keep_sums', True)} if they are observations"
             )
             raise table.error(label_column, np.argmax(doubtful), problem)
-    return table.take(~sums, "they sum up other rows (--keep-sums keeps them)")
+    return table.take(~sums, f"they sum up other rows ({option('keep_sums', True)} keeps them)")
 
 
 def _refuse_total_with_gaps(table: Table, target: str) -> None:
@@ -55,7 +56,7 @@ def _refuse_total_with_gaps(table: Table, target: str) -> None:
         if 0 <= unexplained <= min(gaps * known[-2], known[-1] / 5):
             problem = (
                 "could be the total of the other rows, some of which have no value. Delete its "
-                "row, or pass --keep-sums if it is an observation"
+                f"row, or pass {option('keep_sums', True)} if it is an observation"
             )
             raise table.error(target, np.nanargmax(values), problem)
 
@@ -93,7 +94,7 @@ def addable_rows(
         elif labelled[top] or exceeds:
             problem = (
                 "looks like the total of its unit's other rows, but they do not add up to it. "
-                "Delete it or them, or pass --keep-sums to add them all"
+                f"Delete it or them, or pass {option('keep_sums', True)} to add them all"
             )
             raise table.error(table.column(labels), top, problem)
         else:

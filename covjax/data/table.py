@@ -20,6 +20,7 @@ from covjax.data.numerals import nearly_numbers
 from covjax.data.sheet import Sheet
 from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
+from covjax.options import option
 from covjax.threads import in_threads
 
 Kind = Literal["empty", "number", "date", "flag", "text"]
@@ -308,7 +309,9 @@ class Table:
         pair = self.take([int(first), int(second)])
         others = (name for name in self.columns if self.kind(name) == "text")
         differing = next((name for name in others if len(set(pair.keys(name))) > 1), None)
-        hint = f", as in --unit {quote(','.join([*columns[:-1], differing]))}" if differing else ""
+        hint = ""
+        if differing:
+            hint = ", as in " + option("unit", ",".join([*columns[:-1], differing]))
         raise InputError(
             f"{self.name}: rows {self._row(first)} and {self._row(second)} both have {values} "
             f"(repeats in all: {len(repeats):,}). Remove or combine the repeated rows, or name "

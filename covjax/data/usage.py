@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from covjax.data.table import Table
+from covjax.options import option
 
 _SHOWN = 12
 
@@ -32,7 +33,7 @@ class Usage:
         unused = {
             n: self.reasons.get(n, "no option names it") for n in table.columns if n not in used
         }
-        ignored = dict.fromkeys(table.conventions.ignore, "it is in --ignore")
+        ignored = dict.fromkeys(table.conventions.ignore, f"it is in {option('ignore')}")
         return unused | {name: why for name, why in ignored.items() if name not in used}
 
     def summary(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from covjax.data.limits import require_shape
 from covjax.data.unpacking import ZIP
 from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
+from covjax.options import option
 
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 
@@ -88,14 +89,18 @@ def _titles(name: str, book: CalamineWorkbook, wanted: str | None) -> list[str]:
     if titles := [title for title in book.sheet_names if fold(title) == fold(wanted)]:
         return titles
     listed = ", ".join(map(quote, book.sheet_names))
-    raise InputError(f"{name} has no sheet {quote(wanted)}. Pass --sheet with one of {listed}.")
+    raise InputError(
+        f"{name} has no sheet {quote(wanted)}. Pass {option('sheet')} with one of {listed}."
+    )
 
 
 def _only_table(name: str, sheets: list[CalamineSheet]) -> CalamineSheet:
     if not sheets:
-        raise InputError(f"{name} has no visible sheet. Name one with --sheet.")
+        raise InputError(f"{name} has no visible sheet. Name one with {option('sheet')}.")
     tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]
     if len(tables) > 1:
         listed = ", ".join(quote(sheet.name) for sheet in tables)
-        raise InputError(f"{name} has tables on several sheets: {listed}. Choose one with --sheet.")
+        raise InputError(
+            f"{name} has tables on several sheets: {listed}. Choose one with {option('sheet')}."
+        )
     return max(tables or sheets, key=lambda sheet: sheet.height)

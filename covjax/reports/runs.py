@@ -16,6 +16,7 @@ import filelock
 
 from covjax.data import write_csv
 from covjax.errors import InputError
+from covjax.options import option
 from covjax.reports import manifest
 from covjax.reports.page import write_page
 from covjax.reports.report import Report, plain
@@ -49,7 +50,8 @@ class Draft:
             ]:
                 raise InputError(
                     f"Cannot resume {self.folder}; changed since it began: {', '.join(changed)}. "
-                    "Repeat the earlier command, or leave out --resume to start again."
+                    f"Repeat the earlier command, or leave out {option('resume', True)} to start "
+                    "again."
                 )
             return
         shutil.rmtree(self.chunks, ignore_errors=True)
@@ -88,11 +90,11 @@ def draft(out: Path | None, name: str, overwrite: bool) -> Iterator[Draft]:
         except filelock.Timeout:
             if out:
                 raise InputError(
-                    f"Another covjax is writing to {out}. Choose another --out."
+                    f"Another covjax is writing to {out}. Choose another {option('folder')}."
                 ) from None
         except OSError as error:
             raise InputError(
-                f"Cannot write {folder}: {error.strerror}. Choose another --out."
+                f"Cannot write {folder}: {error.strerror}. Choose another {option('folder')}."
             ) from None
     try:
         with lock:
@@ -106,24 +108,27 @@ def _check_free(folder: Path, overwrite: bool) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():
-        raise InputError(f"{folder} is a file. --out names a folder.")
+        raise InputError(f"{folder} is a file. Name a folder with {option('folder')}.")
     if folder == Path.cwd() or os.path.ismount(folder):
         raise InputError(f"A run cannot replace {folder} itself. Name a new folder inside it.")
     if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-        raise InputError(f"You may not write to {folder}. Choose another --out.")
+        raise InputError(f"You may not write to {folder}. Choose another {option('folder')}.")
     if not manifest.contents(folder):
         return
     listed = manifest.listed_files(folder)
     if listed is None:
-        raise InputError(f"{folder} is not empty, and is no covjax run. Choose another --out.")
+        raise InputError(
+            f"{folder} is not empty, and is no covjax run. Choose another {option('folder')}."
+        )
     if not overwrite:
         raise InputError(
-            f"{folder} holds a finished run. Choose another --out, or add --overwrite."
+            f"{folder} holds a finished run. Choose another {option('folder')}, or add "
+            f"{option('overwrite', True)}."
         )
     if foreign := manifest.foreign_files(folder, listed):
         raise InputError(
             f"{folder} holds {foreign[0]}, which was added or changed after covjax wrote the run. "
-            "Move it away, or choose another --out."
+            f"Move it away, or choose another {option('folder')}."
         )
 
 

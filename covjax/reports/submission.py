@@ -1,21 +1,17 @@
 """The report of `covjax forecast --hub`."""
 
-import shlex
-from pathlib import Path
-
 import pandas as pd
 
 from covjax.analyses.hubs.series import RoundOutlook
 from covjax.analyses.hubs.submission import RoundFile, Submission
 from covjax.data.usage import listed
+from covjax.options import either, option
 from covjax.reports.forecast import every_location, reading_notes, versions_used
 from covjax.reports.forecast_figures import backtest_fans, fans
-from covjax.reports.report import Report, Section
-
-_MOST_ROUNDS_TOLD = 12
+from covjax.reports.report import SHORT_ROWS, Report, Section
 
 
-def report(result: Submission, hub: Path) -> Report:
+def report(result: Submission) -> Report:
     last, several = result.rounds[-1], len(result.rounds) > 1
     sections, tables, notes = [], [], []
     for turn, (target, outlook) in enumerate(last.outlooks.items()):
@@ -35,13 +31,13 @@ def report(result: Submission, hub: Path) -> Report:
     rounds = pd.DataFrame(result.summary()["rounds"]).T.infer_objects().reset_index(names="round")
     table = rounds[["round", "last_data", "as_of", "locations", "rows"]].dropna(axis=1, how="all")
     table.columns = table.columns.str.replace("_", " ")
-    if len(table) > _MOST_ROUNDS_TOLD:
+    if len(table) > SHORT_ROWS:
         sections.append(Section("The rounds", [table]))
     notes += [f"No file for the round {name}. {why}" for name, why in result.skipped.items()]
     return Report(
         title=f"{result.model_id} for {result.hub}",
-        findings=_findings(result, last, hub),
-        table=table.tail(_MOST_ROUNDS_TOLD),
+        findings=_findings(result, last),
+        table=table.tail(SHORT_ROWS),
         summary=result.summary(),
         sections=sections + tables,
         files=result.files,
@@ -49,7 +45,7 @@ def report(result: Submission, hub: Path) -> Report:
     )
 
 
-def _findings(result: Submission, last: RoundFile, hub: Path) -> list[str]:
+def _findings(result: Submission, last: RoundFile) -> list[str]:
     targets, count = list(last.outlooks), len(result.rounds)
     if count == 1:
         due = f" It is due on {last.round.due}." * pd.notna(last.round.due)
@@ -59,8 +55,7 @@ def _findings(result: Submission, last: RoundFile, hub: Path) -> list[str]:
             f"{count} files in model-output/{result.model_id} forecast {listed(targets)}, from "
             f"{result.rounds[0].round.id} to {last.round.id}. Each follows tasks.json.",
             versions_used(result.versioned),
-            f"To rank them: covjax score RUN --hub {shlex.quote(str(hub))} --target "
-            f"{shlex.quote(targets[0])}",
+            _how_to_rank(result, targets[0]),
         ]
     if result.not_forecast:
         findings.append(
@@ -69,6 +64,14 @@ def _findings(result: Submission, last: RoundFile, hub: Path) -> list[str]:
     if result.skipped:
         findings.append(f"Rounds without a file: {listed(list(result.skipped))}.")
     return findings
+
+
+def _how_to_rank(result: Submission, target: str) -> str:
+    hub, chosen = option("hub", result.folder), option("target", target)
+    return "To rank them: " + either(
+        python=f"covjax.score({{{result.model_id!r}: result.forecast}}, {hub}, {chosen})",
+        command=f"covjax score RUN {hub} {chosen}",
+    )
 
 
 def _gaps(target: str, outlook: RoundOutlook, names: dict[str, str]) -> list[str]:

@@ -10,16 +10,9 @@ from types import ModuleType
 from typing import Any, Literal, get_args
 
 from covjax.errors import InputError
+from covjax.options import option
 
 Study = Literal["germany", "toy", "vaccination", "china", "risk"]
-
-_FLAGS = {
-    "start": "from",
-    "end": "to",
-    "countries": "country",
-    "goals": "goal",
-    "cities": "city",
-}
 
 
 def train(study: Study, **options: Any) -> Any:
@@ -32,8 +25,7 @@ def load_study(study: str, options: Iterable[str]) -> ModuleType:
     if study not in get_args(Study):
         raise InputError(f"There is no study {study!r}. Choose from {', '.join(get_args(Study))}.")
     module = importlib.import_module(f"covjax.studies.{study}")
-    for option in options:
-        if option not in inspect.signature(module.run).parameters:
-            flag = _FLAGS.get(option, option)
-            raise InputError(f"The {study} study does not take --{flag}. Leave it out.")
+    for keyword in options:
+        if keyword not in inspect.signature(module.run).parameters:
+            raise InputError(f"The {study} study does not take {option(keyword)}. Leave it out.")
     return module

@@ -90,7 +90,7 @@ def test_repeated_numbers_are_ids_if_their_rows_belong_together(name):
 
 @pytest.mark.parametrize(("name", "values"), [("lfd", COUNT + 1), ("patientId", COUNT // 10)])
 def test_a_column_with_two_readings_that_matter_is_a_question(name, values):
-    with pytest.raises(InputError, match=f"--ignore '{name}'.*--features"):
+    with pytest.raises(InputError, match=f"ignore='{name}'.*features="):
         choose(name, values, y=COUNT + NOISE)
 
 

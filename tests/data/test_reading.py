@@ -135,7 +135,7 @@ def test_a_table_saved_in_any_way_gives_the_same_values(read, seed):
         assert table.numbers("cases").tolist() == cases
     except InputError as error:
         # Only counts that all look like 57.283 or 346 leave the decimal mark open.
-        assert "--decimal" in str(error) and max(cases) < 10**6
+        assert "decimal=" in str(error) and max(cases) < 10**6
 
 
 @pytest.mark.parametrize(
@@ -185,10 +185,10 @@ def test_short_western_text_never_becomes_mojibake(read, word, encoding):
 
 def test_other_encodings_are_read_only_when_named(read):
     data = "city,n\n武汉,1\n上海,2\n".encode("gb18030")
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         read(data)
     assert read(data, encoding="gb18030").keys("city").tolist() == ["武汉", "上海"]
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         read(data, encoding="klingon")
 
 
@@ -246,7 +246,7 @@ def test_short_rows_keep_their_place_and_are_reported(read):
         ("k,a,b\nUlm,1,2\nBonn, Stadt,3,4\nKiel,5,6\n", "row 3: '4' stands beyond"),
         ("k,a\nUlm,1,5\nKiel,2,5\n", "row 2: '5' stands beyond"),
         ('a,k\n1,Ulm\n2,"Bonn\n3,Kiel\n4,Hof\n', "row 3: a quotation mark"),
-        (CLEAN.encode("utf-16-le"), "--encoding"),
+        (CLEAN.encode("utf-16-le"), "encoding="),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01", "not a CSV"),
         (gzip.compress(CLEAN.encode())[:-12], "Cannot unpack"),
         (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "'a.csv', 'b.csv'"),
@@ -293,10 +293,10 @@ def test_thousands_points_typed_into_a_workbook_are_not_decimals(read):
 
 def test_a_text_with_a_point_beside_whole_numbers_is_in_doubt(read):
     data = workbook(data=[["k", "n"], ["a", 987], ["b", "1.234"]])
-    with pytest.raises(InputError, match=r"row 3: '1\.234'.*--decimal"):
+    with pytest.raises(InputError, match=r"row 3: '1\.234'.*decimal="):
         read(data).numbers("n")
     assert read(data, decimal=",").numbers("n").tolist() == [987, 1234]
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         read(workbook(data=[["n", "r"], ["1,234", 0.5], ["2,345", "-"]])).numbers("n")
 
 
@@ -310,7 +310,7 @@ def test_a_formula_that_was_never_computed_is_named(read):
 
 def test_several_sheets_need_a_choice(read):
     data = workbook(East=[["a", "b"], [1, 2]], West=[["a", "b"], [3, 4]])
-    with pytest.raises(InputError, match=r"'East', 'West'.*--sheet"):
+    with pytest.raises(InputError, match=r"'East', 'West'.*sheet="):
         read(data)
     with pytest.raises(InputError, match="no sheet 'North'"):
         read(data, sheet="North")

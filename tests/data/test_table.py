@@ -60,7 +60,7 @@ def test_numbers(read, text, expected):
 )
 def test_an_ambiguous_mark_names_the_option_that_settles_it(read, separator, mark, other):
     text = f"a{separator}b\n1{mark}234{separator}x\n56{mark}789{separator}y"
-    with pytest.raises(InputError, match=r"row 2: '1.234'.*--decimal"):
+    with pytest.raises(InputError, match=r"row 2: '1.234'.*decimal="):
         read(text).numbers("a")
     assert read(text, decimal=mark).numbers("a").tolist() == [1.234, 56.789]
     assert read(text, decimal=other).numbers("a").tolist() == [1234, 56789]
@@ -76,7 +76,7 @@ def test_an_ambiguous_mark_names_the_option_that_settles_it(read, separator, mar
 )
 def test_another_columns_points_do_not_turn_counts_into_decimals(read, text, counts):
     table = read(text)
-    with pytest.raises(InputError, match=r"row 2: '27\.5.*--decimal"):
+    with pytest.raises(InputError, match=r"row 2: '27\.5.*decimal="):
         table.numbers(table.columns[0])
     table = read(text, decimal=",")
     assert [table.numbers(name).tolist() for name in table.columns] == [counts, [9.43, 10.1]]
@@ -105,7 +105,7 @@ def test_a_name_that_a_comma_has_cut_is_explained(read):
 
 def test_one_slip_does_not_turn_thousands_into_decimals(read):
     table = read("a;b\n1.200;0,5\n35.000;1,5\n4.50;2,5\n")
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         table.numbers("a")
     with pytest.raises(InputError, match=r"row 4: '4\.50'"):
         table.written_with(decimal=",").numbers("a")
@@ -151,7 +151,7 @@ def test_a_bad_date_is_named(cell):
 
 def test_ambiguous_dates_name_the_option_that_settles_them(read):
     text = "a,b\n03/04/2020,1\n03/05/2020,2\n"
-    with pytest.raises(InputError, match=r"row 2: '03/04/2020'.*--date-order"):
+    with pytest.raises(InputError, match=r"row 2: '03/04/2020'.*date_order="):
         read(text).times("a")
     assert read(text, date_order="dmy").dates("a")[0] == APRIL_3
     assert read(text, date_order="mdy").dates("a")[0] == MARCH_4
@@ -159,7 +159,7 @@ def test_ambiguous_dates_name_the_option_that_settles_them(read):
 
 def test_any_telling_date_settles_the_order_for_every_selection(read):
     assert read("a,b\n3/4/20,1\n3/25/20,2\n").take([0]).dates("a")[0] == MARCH_4
-    with pytest.raises(InputError, match="--date-order"):
+    with pytest.raises(InputError, match="date_order="):
         read("a,b\n3/4/20,25/4/20\n").dates("a")
 
 
@@ -188,7 +188,7 @@ def test_times_are_dates_or_plain_numbers():
 def test_dates_in_the_header(read):
     table = read("Country,Lat,3/4/20,3/25/20\nChad,15.4,1,2\n")
     assert table.header_dates() == {"3/4/20": MARCH_4, "3/25/20": np.datetime64("2020-03-25")}
-    with pytest.raises(InputError, match=r"header: '3/4/20'.*--date-order"):
+    with pytest.raises(InputError, match=r"header: '3/4/20'.*date_order="):
         read("Country,3/4/20,3/5/20\nChad,1,2\n").header_dates()
     with pytest.raises(InputError, match="two columns for 2020-03-04"):
         read("Country,2020-03-04,04.03.2020\nChad,1,2\n").header_dates()

@@ -93,7 +93,7 @@ def test_a_total_can_be_kept_and_is_named_otherwise():
 def test_a_total_that_does_not_add_up_is_a_question():
     table = pd.read_csv(TABLES / "sites_total.csv")
     table.iloc[-1, 1:] *= 2
-    with pytest.raises(InputError, match=r"row 40: 'Total'.*--keep-sums"):
+    with pytest.raises(InputError, match=r"row 40: 'Total'.*keep_sums="):
         search(table, "cases")
 
 
@@ -109,7 +109,7 @@ def test_subtotals_with_labels_of_their_own_are_found_by_their_runs(direction):
 def test_a_serial_number_never_predicts_a_sorted_target():
     table = pd.read_csv(TABLES / "serial.csv")
     assert search(table, "y").model.encoding.columns == ["age"]
-    with pytest.raises(InputError, match=r"'lfd' looks like a numbering.*--ignore.*--features"):
+    with pytest.raises(InputError, match=r"'lfd' looks like a numbering.*ignore=.*features="):
         search(table.rename(columns={"No.": "lfd"}), "y")
     with pytest.raises(InputError, match="looks like a numbering"):
         search(table.rename(columns={"No.": "day"}), "y")
@@ -143,7 +143,7 @@ def test_predict_keeps_a_frames_index_and_features_take_any_sequence():
 
 def test_stages_can_be_categories():
     table = pd.concat([pd.read_csv(TABLES / "stage.csv")] * 6)
-    with pytest.raises(InputError, match=r"'3a' is not a number.*--categories"):
+    with pytest.raises(InputError, match=r"'3a' is not a number.*categories="):
         search(table, "y")
     assert "stage=3a" in search(as_table(table, categories="stage"), "y").model.encoding.names
 
@@ -161,7 +161,7 @@ def test_a_code_for_missing_is_asked_about_and_stored_with_the_model():
 
 def test_a_column_is_typed_by_its_own_values():
     assert read_table(TABLES / "multiselect.csv").numbers("weight_kg")[0] == 2.962
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         read_table(TABLES / "german_counts.csv").numbers("Infektionen")
     table = read_table(TABLES / "german_counts.csv", decimal=",")
     assert (table.numbers("Infektionen")[0], table.numbers("lat")[0]) == (1234, 52.52)

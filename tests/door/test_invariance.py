@@ -80,7 +80,7 @@ def test_a_table_in_another_guise_gives_the_same_numbers(analysis, seed, tmp_pat
             assert analysis(changed, names) == expected
         except InputError as question:
             assert list(names) != list(names.values()), "only a name may raise a question"
-            assert "--features" in str(question)
+            assert "features=" in str(question)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -57,7 +57,7 @@ def test_totals_that_are_rounded_or_have_a_suppressed_part(rng):
     table = pd.concat([pd.DataFrame({"x": [0.0], "y": parts["y"].sum() + 1}), parts])
     assert len(searched(table).table) == 30
     table.iloc[5, 1] = np.nan
-    with pytest.raises(InputError, match=r"row 0.*--keep-sums"):
+    with pytest.raises(InputError, match=r"row 0.*keep_sums="):
         searched(table)
 
 
@@ -69,7 +69,7 @@ def test_few_patients_with_many_visits_stay_in_their_folds(people, visits, rng):
     )
     table["y"] = 3 * rng.normal(size=people)[who] + table["x"]
     assert searched(table, ["x", "w"]).cv == "group"
-    with pytest.raises(InputError, match=r"--group 'patient'.*--cv shuffled"):
+    with pytest.raises(InputError, match=r"group='patient'.*cv='shuffled'"):
         searched(table.rename(columns={"who": "patient"}).drop(columns="w"), ["x"])
 
 
@@ -83,7 +83,7 @@ def test_few_patients_with_many_visits_stay_in_their_folds(people, visits, rng):
     ],
 )
 def test_a_file_that_breaks_its_formats_habit_is_a_question(read, text):
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         read(text).numbers("a")
 
 
@@ -105,7 +105,7 @@ def test_a_population_that_confounds_is_never_dropped_unasked(seed):
             "population"
         ]
     except InputError as question:
-        assert "--features" in str(question)
+        assert "features=" in str(question)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_a_numbered_week_is_an_axis(rng):
 def test_midnights_of_any_zone(zone, form):
     days = pd.date_range("2021-06-01", periods=200, tz=zone)
     frame = pd.DataFrame({"t": days.tz_convert("UTC").strftime(form)})
-    with pytest.raises(InputError, match="--timezone"):
+    with pytest.raises(InputError, match="timezone="):
         as_table(frame).dates("t")
     assert as_table(frame, timezone=zone).dates("t").tolist() == list(days.date)
 
@@ -162,7 +162,7 @@ def test_sites_confound_whether_or_not_patients_are_named(rng):
     site, sick = np.arange(700) % 70, rng.random(70)
     table = pd.DataFrame({"p": np.arange(700), "site": [f"s{i}" for i in site]})
     table = table.assign(g=rng.random(700) < sick[site], y=9 * sick[site] + rng.normal(size=700))
-    with pytest.raises(InputError, match="--categories 'site'"):
+    with pytest.raises(InputError, match="categories='site'"):
         compared(table, unit="p")
 
 

@@ -34,7 +34,7 @@ def dates(*cells, name="t", **conventions):
 
 @pytest.mark.parametrize(("file", "code"), [("minus99.csv", "-99"), ("less.csv", "<3")])
 def test_suppression_codes_are_a_question_and_then_missing(file, code):
-    with pytest.raises(InputError, match=f"'{code}'.*--missing"):
+    with pytest.raises(InputError, match=f"'{code}'.*missing="):
         forecast(file, unit="location")
     result = forecast(file, unit="location", reading={"missing": code})
     assert all(1 <= median <= 8 for median in medians(result).values())
@@ -44,7 +44,7 @@ def test_suppression_codes_are_a_question_and_then_missing(file, code):
 def test_a_key_can_have_several_columns(unit):
     found = medians(forecast("strata.csv", "week", unit=unit))
     assert (len(found), found["South, 00+"]) == (8, 110)
-    with pytest.raises(InputError, match="--unit 'region,age'"):
+    with pytest.raises(InputError, match="unit='region,age'"):
         forecast("strata.csv", "week", unit="region")
 
 
@@ -58,7 +58,7 @@ def test_a_total_that_its_parts_only_come_near_needs_its_label():
     wide = pd.read_csv(HERE / "series/strata_wide.csv")
     assert forecast(wide, None, unit="region").panel.values[0, -1, 0] == 120
     wide.iloc[0, 2:] = wide.iloc[1:4, 2:].sum() + 3  # some cases have no known age
-    with pytest.raises(InputError, match=r"row 0.*--keep-sums"):
+    with pytest.raises(InputError, match=r"row 0.*keep_sums="):
         forecast(wide.replace("Total", "00+"), None, unit="region")
 
 
@@ -81,7 +81,7 @@ def test_the_53rd_week_tells_the_calendar():
     assert dates(201452, 201453, 201501) == ["2014-12-27", "2015-01-03", "2015-01-10"]
     assert dates(201552, 201553, 201601) == ["2015-12-21", "2015-12-28", "2016-01-04"]
     assert dates(201551, 201552, 201601) == ["2015-12-26", "2016-01-02", "2016-01-09"]
-    with pytest.raises(InputError, match="--weeks"):
+    with pytest.raises(InputError, match="weeks="):
         dates(201520, 201521)
     with pytest.raises(InputError, match="week or a month"):
         dates("2021-01", "2021-02", name="year_week")
@@ -89,7 +89,7 @@ def test_the_53rd_week_tells_the_calendar():
 
 def test_a_search_does_not_ignore_the_year():
     file, options = HERE / "series/year_and_week.csv", {"models": ["linear"]}
-    with pytest.raises(InputError, match="--time 'year,week'"):
+    with pytest.raises(InputError, match="time='year,week'"):
         covjax.search(file, "cases", time="week", **options)
     rows = covjax.search(file, "cases", time="year,week", **options).rows
     assert rows["fold"].tolist()[-8:] == ["held out"] * 8
@@ -117,7 +117,7 @@ def test_months_in_other_spellings():
 
 
 def test_midnights_in_utc_need_their_zone():
-    with pytest.raises(InputError, match="--timezone"):
+    with pytest.raises(InputError, match="timezone="):
         forecast("berlin_utc.csv")
     panel = forecast("berlin_utc.csv", reading={"timezone": "Europe/Berlin"}).panel
     dips = pd.DatetimeIndex(panel.date(np.flatnonzero(panel.values[0, :, 0] < 50)))

@@ -18,7 +18,7 @@ def score(forecasts, truth, **settings):
 
 def test_the_same_forecasts_under_two_datings_are_equally_good():
     files = "same-covjax-dates.csv same-baseline.csv"
-    with pytest.raises(InputError, match=r"'same-covjax-dates' start after it.*--reference-date"):
+    with pytest.raises(InputError, match=r"'same-covjax-dates' start after it.*reference_date="):
         score(files, "rising.csv", cumulative=False)
     result = score(files, "rising.csv", cumulative=False, reference_date="last-data")
     own = result.summary()["models"]["same-covjax-dates"]

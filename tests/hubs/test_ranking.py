@@ -81,6 +81,23 @@ def test_the_command_cuts_by_horizon_location_and_date(cli, hub, entered):
     )
 
 
+def test_a_location_is_found_by_its_code_or_its_name(hub, entered):
+    for given in "2", "02", "Borland", " borland":
+        assert set(covjax.score(hub=hub.folder, exclude=given).scores["location"]) == {"01", "US"}
+    only = covjax.score(hub=hub.folder, locations=["us", "Aland"])
+    assert set(only.scores["location"]) == {"01", "US"}
+    with pytest.raises(covjax.InputError, match="exclude= names 'Corland', but no forecast"):
+        covjax.score(hub=hub.folder, exclude="Corland")
+    with pytest.raises(covjax.InputError, match="No forecast is left"):
+        covjax.score(hub=hub.folder, exclude=["01", "02", "All"])
+
+
+def test_a_name_that_two_locations_share_is_refused(hub, entered):
+    hub.data = hub.data.replace({"Borland": "Aland"})
+    with pytest.raises(covjax.InputError, match="could be any of '01', '02'"):
+        covjax.score(hub=hub.write(), exclude="Aland")
+
+
 def test_the_interval_holds_the_true_skill_and_needs_several_rounds(hub, entered):
     table = covjax.score(hub=hub.folder).ranking().set_index("model")
     assert table["low"]["a-x"] < table["relative_skill"]["a-x"] < table["high"]["a-x"]
@@ -204,7 +221,7 @@ def test_a_hub_without_end_dates_asks_where_its_weeks_end(hub):
     del hub.task["task_ids"]["target_end_date"]
     made = made.drop(columns="target_end_date").assign(reference_date=monday)
     made.to_csv(hub.path(f"model-output/a-x/{monday}-a-x.csv"), index=False)
-    with pytest.raises(InputError, match=r"Saturdays.*Mondays.*--horizon-zero"):
+    with pytest.raises(InputError, match=r"Saturdays.*Mondays.*horizon_zero="):
         covjax.score(hub=hub.write())
     assert covjax.score(hub=hub.folder, horizon_zero=-2).summary()["wis"] == pytest.approx(expected)
 
@@ -244,7 +261,7 @@ def test_own_forecasts_are_only_paired_on_the_same_data(hub, entered):
     assert skills(own)["mine"] == pytest.approx(skills(own)["a-x"])
     week_before = pd.to_datetime(theirs["reference_date"]) - pd.Timedelta(days=7)
     redated = {"mine": theirs.assign(reference_date=week_before, horizon=theirs["horizon"] + 1)}
-    with pytest.raises(InputError, match="--reference-date last-data"):
+    with pytest.raises(InputError, match="reference_date='last-data'"):
         covjax.score(redated, hub=hub.folder)
     same = covjax.score(redated, hub=hub.folder, reference_date="last-data", horizons=[0, 1, 2])
     pd.testing.assert_frame_equal(same.ranking(), own)

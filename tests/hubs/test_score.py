@@ -128,7 +128,7 @@ def test_scoring_imports_no_jax():
 
 def test_targets_are_never_mixed_up():
     forecasts = pd.concat([hubverse(), hubverse(target="inc case"), hubverse(target="inc hosp")])
-    with pytest.raises(InputError, match="--target: 'inc case', 'inc death'"):
+    with pytest.raises(InputError, match="target=: 'inc case', 'inc death'"):
         covjax.score(forecasts, TRUTH)
     assert len(covjax.score(forecasts, TRUTH, target="inc death").scores) == 1
     by_column = TRUTH.rename(columns={"value": "deaths"}).assign(cases=500)
@@ -158,9 +158,9 @@ def test_odd_forecasts_are_counted():
         (hubverse(levels=(0.5, 0.5, 0.75)), TRUTH, "given twice"),
         (hubverse(levels=(0.1, 0.5, 0.75)), TRUTH, "pair up"),
         (hubverse(location="DE"), TRUTH, "no observation .* 'DE' on 2021-03-13"),
-        (hubverse(location="DE"), TRUTH.rename(columns={"location": "land"}), "--unit"),
+        (hubverse(location="DE"), TRUTH.rename(columns={"location": "land"}), "unit="),
         (hubverse(), pd.concat([TRUTH, TRUTH.assign(value=1)]), "both have"),
-        (hubverse(), TRUTH.rename(columns={"value": "a"}).assign(b=1), "--observed"),
+        (hubverse(), TRUTH.rename(columns={"value": "a"}).assign(b=1), "observed="),
     ],
 )
 def test_mistakes_are_named(forecasts, truth, message):

@@ -107,7 +107,7 @@ def test_a_hub_whose_horizon_1_ends_before_its_round(hub):
     )
     hub.round["submissions_due"]["end"] = 0
     hub.data = hub.data.rename(columns={"target_end_date": "truth_date", "observation": "value"})
-    with pytest.raises(InputError, match="--horizon-zero"):
+    with pytest.raises(InputError, match="horizon_zero="):
         submit(hub.write("latest.csv"))
     told = submit(hub.folder, round="2024-09-10", horizon_zero=-10)
     calendar = "reference_date,horizon,target_end_date\n2024-08-06,1,2024-08-03\n"
@@ -211,7 +211,7 @@ def test_mistakes_are_named(hub):
     hub.task["task_ids"]["location"]["required"] = ["99"]
     cases = {
         "would reject .* requires .*location '99'": {},
-        "no target 'deaths'. Choose with --target from 'wk inc hosp'": {"target": "deaths"},
+        "no target 'deaths'. Choose with target= from 'wk inc hosp'": {"target": "deaths"},
         "nearest are 2024-08-31 and 2024-09-07": {"round": "2024-09-04"},
     }
     for message, settings in cases.items():

@@ -80,7 +80,7 @@ def forecast(
     """
     _check(model, horizon=horizon, every=every)
     check_seeds(seeds)
-    table, start = as_table(table), option_date(backtest_from, "--backtest-from")
+    table, start = as_table(table), option_date(backtest_from, "backtest_from")
     listed = as_names(features)
     time, unit = (",".join(as_names(name)) or None for name in (time, unit))
     columns = Columns(target or "", time, unit, listed, False if cumulative else fill_zeros)

@@ -15,6 +15,7 @@ from covjax.analyses.hubs.tasks import Round
 from covjax.data import read_table
 from covjax.data.cells import quote
 from covjax.errors import InputError
+from covjax.options import option
 
 _WITNESSES = 3  # files whose dates vote, so that one faulty submission decides nothing
 _LARGEST_CALENDAR_BYTES = 2**22
@@ -65,8 +66,8 @@ def read_calendar(hub: Hub, question: Question, offset: int | None) -> Calendar:
     if not np.isin(shift(last.date, horizons, question.period), listed).any():
         raise InputError(
             f"Nothing in {hub.name} shows which {question.end} goes with which horizon of "
-            f"{quote(question.name)}. Pass --horizon-zero with the days from a round's date to the "
-            "end of its horizon 0, as in --horizon-zero=-3."
+            f"{quote(question.name)}. Pass {option('horizon_zero')} with the days from a round's "
+            f"date to the end of its horizon 0, as in {option('horizon_zero', -3)}."
         )
     return Calendar(question, 0)
 

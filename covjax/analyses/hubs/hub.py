@@ -16,6 +16,7 @@ from covjax.analyses.hubs.periods import DAYS, Period
 from covjax.analyses.hubs.tasks import ENDS_ON, MADE_ON, Choices, ModelTask, Round, read_rounds
 from covjax.data.cells import fold, quote
 from covjax.errors import InputError
+from covjax.options import option
 
 KINDS = ("quantile", "sample", "median", "mean")
 """The output types that covjax writes and scores."""
@@ -157,7 +158,8 @@ class Hub:
 
     def _target_name(self, wanted: str | None) -> str:
         able = [name for name in self.targets if self.targets[name]]
-        listed = f"Choose with --target from {', '.join(map(quote, able))}." * bool(able)
+        listed = f"Choose with {option('target')} from {', '.join(map(quote, able))}."
+        listed = listed if able else ""
         if wanted is None:
             if len(able) == 1:
                 return able[0]

@@ -19,6 +19,7 @@ from covjax.data import Table, as_table, read_table
 from covjax.data.cells import quote
 from covjax.data.usage import Usage
 from covjax.errors import InputError
+from covjax.options import option
 
 TIME_SERIES, ORACLE = "time-series", "oracle-output"
 SCENARIO = "scenario_id"
@@ -49,10 +50,10 @@ def says_total(target: str) -> bool | None:
     return next((marks[word] for word in re.split("[ _]", target) if word in marks), None)
 
 
-def hub_data(hub: Hub, question: Question, first: str, option: str) -> Table:
+def hub_data(hub: Hub, question: Question, first: str, setting: str) -> Table:
     """The hub's observations of a target: those in the file `first` if it has them.
 
-    Then come the hubverse's other file, and any one table in target-data. `option` is how the
+    Then come the hubverse's other file, and any one table in target-data. `setting` is how the
     user can name a file instead.
     """
     folder = hub.folder / "target-data"
@@ -74,7 +75,7 @@ def hub_data(hub: Hub, question: Question, first: str, option: str) -> Table:
     files = f"Each of {names}" if found else "No file"
     raise InputError(
         f"{files} in {folder} says that it holds {quote(question.name)}. Name the file to use "
-        f"({option})."
+        f"({setting})."
     )
 
 
@@ -166,7 +167,7 @@ def find_columns(
     if not value:
         others = without(table, [time, unit, AS_OF, *named.features])
         numbers = [name for name in others if table.kind(name) == "number"]
-        value = _only(table, numbers, "numbers", "--observed")
+        value = _only(table, numbers, "numbers", "observed")
     return named._replace(target=value, time=time, unit=unit), list(found)
 
 
@@ -177,13 +178,14 @@ def _time_column(table: Table, wanted: np.ndarray) -> str:
         names = [name for name in names if fits[name] == max(fits.values())]
         if all(np.array_equal(table.dates(names[0]), table.dates(name)) for name in names):
             return names[0]
-    return _only(table, names, "dates", "--time")
+    return _only(table, names, "dates", "time")
 
 
-def _only(table: Table, names: list[str], kind: str, option: str) -> str:
+def _only(table: Table, names: list[str], kind: str, keyword: str) -> str:
     if len(names) != 1:
         raise InputError(
-            f"{table.name} has {len(names)} columns of {kind}. Name the right one with {option}."
+            f"{table.name} has {len(names)} columns of {kind}. Name the right one with "
+            f"{option(keyword)}."
         )
     return names[0]
 
@@ -205,7 +207,8 @@ def _unit_columns(
         if unit != SCENARIO and (len(wanted) > 1 or labelled):
             raise InputError(
                 f"No column of {table.name} holds the forecasts' {unit}, such as "
-                f"{quote(min(wanted))}. Spell them alike, and name that column with --unit."
+                f"{quote(min(wanted))}. Spell them alike, and name that column with "
+                f"{option('unit')}."
             )
     return found
 

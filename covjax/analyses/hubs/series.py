@@ -27,6 +27,7 @@ from covjax.data.cells import quote
 from covjax.data.usage import Usage
 from covjax.errors import InputError
 from covjax.metrics import LEVELS
+from covjax.options import option
 
 # A round is not answered from data that are overdue by more periods than these.
 _MOST_OVERDUE = {"day": 28, "week": 4, "month": 2}
@@ -191,7 +192,7 @@ class TargetSeries:
             raise InputError(
                 f"The weeks of {self.table.name} are dated on {own}s, but the hub's end on "
                 f"{hubs}s. Date each week by its last day; or if horizon 0 does not end on the "
-                "round's date, give the days between them with --horizon-zero."
+                f"round's date, give the days between them with {option('horizon_zero')}."
             )
         return last
 

@@ -7,6 +7,7 @@ import functools
 import re
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ from covjax.data.cells import quote
 from covjax.data.conventions import as_names
 from covjax.data.dates import option_date
 from covjax.errors import InputError
+from covjax.execution import Runner, with_progress
+from covjax.options import either, option
+from covjax.results import Result
 
 Date = str | datetime.date | np.datetime64
 
@@ -41,7 +45,7 @@ class RoundFile(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Submission:
+class Submission(Result):
     """The files for one round of a hub or several, each of which has passed the hub's checks.
 
     Attributes:
@@ -50,7 +54,10 @@ class Submission:
         not_forecast: the hub's other targets, and output types that were not written.
         names: each series' name, where the data have one.
         tables: the data that were used.
+        folder: where the hub is.
     """
+
+    reported_by = "reports.submission:report"
 
     hub: str
     model_id: str
@@ -59,6 +66,7 @@ class Submission:
     not_forecast: list[str]
     names: dict[str, str]
     tables: list[Table]
+    folder: Path
 
     @property
     def files(self) -> dict[str, bytes]:
@@ -120,6 +128,8 @@ def submit(
     features: Sequence[str] | None = None,
     horizon_zero: int | None = None,
     seed: int = 0,
+    runner: Runner | None = None,
+    progress: bool = False,
     **settings: Any,
 ) -> Submission:
     """Forecast for a hubverse hub, in the file that it asks for. Nothing is written.
@@ -135,27 +145,36 @@ def submit(
         samples: add trajectories, if the hub takes them.
         observed, time, unit: the table's columns, where they cannot be told by name or content.
         horizon_zero: days from a round's date to the end of horizon 0, if the hub does not show it.
-        features, seed, settings: as for `covjax.forecast`, such as `model`.
+        features, seed, runner, progress, settings: as for `covjax.forecast`, such as `model`.
 
     Returns:
-        The files, and what they leave out.
+        The submission. Its `files` are each file's bytes by its path in the hub, and its
+        `write_report` writes them into a run folder beside the page.
+
+    Example:
+        With a clone of a hub at hand:
+
+        >>> made = submit("FluSight-forecast-hub", target="wk inc flu hosp")  # doctest: +SKIP
+        >>> made.write_report("runs/this-week")  # doctest: +SKIP
     """
     if round is not None and backtest_from is not None:
-        raise InputError("Give --round or --backtest-from, not both.")
+        raise InputError(f"Give {option('round')} or {option('backtest_from')}, not both.")
     if model_id is not None and not re.fullmatch(r"\w+-\w+", model_id, re.ASCII):
         raise InputError(
-            f"A hub would reject the model id {quote(model_id)}. Write --model-id as TEAM-MODEL, "
-            "each of letters, digits and underscores."
+            f"A hub would reject the model id {quote(model_id)}. Write {option('model_id')} as "
+            "TEAM-MODEL, each of letters, digits and underscores."
         )
+    runner = with_progress(runner, progress)
     folder, named = as_hub(hub), Columns(observed or "", time, unit, as_names(features))
     targets = _read_targets(folder, table, _targets(folder, target), named, horizon_zero)
     first = next(iter(targets.values()))
-    rounds = _rounds(first, round, option_date(backtest_from, "--backtest-from"))
+    rounds = _rounds(first, round, option_date(backtest_from, "backtest_from"))
     if samples and not any("sample" in task.outputs for task in first.question.tasks(rounds[-1])):
         raise InputError(
-            f"{folder.name} takes no samples of {quote(first.question.name)}. Leave out --samples."
+            f"{folder.name} takes no samples of {quote(first.question.name)}. Leave out "
+            f"{option('samples', True)}."
         )
-    run = functools.partial(forecast, seed=seed, **settings)
+    run = functools.partial(forecast, seed=seed, runner=runner, **settings)
     files, skipped = [], {}
     for one in rounds:
         try:
@@ -172,7 +191,7 @@ def submit(
     left = _not_forecast(files[-1], samples)
     names = first.names or listed_names(folder, first.question)
     tables = [own.table for own in targets.values()]
-    return Submission(folder.name, model_id, files, skipped, left, names, tables)
+    return Submission(folder.name, model_id, files, skipped, left, names, tables, folder.folder)
 
 
 def _read_targets(
@@ -182,7 +201,7 @@ def _read_targets(
     given, found = None if table is None else as_table(table), {}
     for question in map(hub.question, names):
         if given is None:
-            own = hub_data(hub, question, TIME_SERIES, "FILE")
+            own = hub_data(hub, question, TIME_SERIES, either(python="table=", command="FILE"))
         else:
             own = of_target(given, question)
             if len(names) > 1 and len(own) == len(given) and not given.has(question.name):
@@ -208,7 +227,7 @@ def _rounds(series: TargetSeries, wanted: Date | None, start: np.datetime64 | No
     rounds = series.question.rounds
     if wanted is not None:
         chosen = [one for one in rounds if one.id == wanted]
-        date = chosen[0].date if chosen else option_date(wanted, "--round")
+        date = chosen[0].date if chosen else option_date(wanted, "round")
         assert date is not None
         if chosen := chosen or [one for one in rounds if one.date == date]:
             return chosen[:1]
@@ -229,7 +248,8 @@ def _rounds(series: TargetSeries, wanted: Date | None, start: np.datetime64 | No
     if chosen := [one for one in rounds[: last + 1] if one.date >= start]:
         return chosen
     raise InputError(
-        f"The data reach up to the round {rounds[last].id}. Choose an earlier --backtest-from."
+        f"The data reach up to the round {rounds[last].id}. Choose an earlier "
+        f"{option('backtest_from')}."
     )
 
 

@@ -16,6 +16,7 @@ from covjax.analyses.risk.coding import Coding
 from covjax.data import TableLike
 from covjax.errors import InputError
 from covjax.models.symptoms import THRESHOLD, paper_network
+from covjax.options import option
 from covjax.training import Network
 
 LEVELS = ("low", "high", "not assessed")
@@ -129,8 +130,8 @@ class RiskModel(Scorer):
         """
         if not 0 < prevalence < 1:
             raise InputError(
-                "--prevalence is the share of tests that are positive, above 0 and below 1, not "
-                f"{prevalence:g}. For 5%, write 0.05."
+                f"{option('prevalence')} is the share of tests that are positive, above 0 and "
+                f"below 1, not {prevalence:g}. For 5%, write 0.05."
             )
         shift = self.shift + logit(prevalence) - logit(self.threshold)
         return replace(self, threshold=float(prevalence), shift=float(shift))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 from collections.abc import Collection, Mapping
 from typing import get_args
 
@@ -10,7 +11,14 @@ import pandas as pd
 
 from covjax.analyses.forecast.records import Columns
 from covjax.analyses.hubs.hub import HubLike, as_hub
-from covjax.analyses.hubs.observed import ORACLE, TIME_SERIES, hub_data, with_hub_roles
+from covjax.analyses.hubs.observed import (
+    ORACLE,
+    TIME_SERIES,
+    hub_data,
+    listed_names,
+    location_names,
+    with_hub_roles,
+)
 from covjax.analyses.hubs.periods import Period
 from covjax.analyses.score import sources
 from covjax.analyses.score.baseline import choose_baseline
@@ -23,6 +31,7 @@ from covjax.data import Table, TableLike, as_table
 from covjax.data.conventions import as_names
 from covjax.data.dates import option_date
 from covjax.errors import InputError
+from covjax.options import option
 
 Date = str | datetime.date | np.datetime64
 
@@ -37,8 +46,8 @@ def score(
     horizons: Collection[int] | None = None,
     locations: Collection[str] | None = None,
     exclude: Collection[str] = (),
-    rounds_from: Date | None = None,
-    rounds_to: Date | None = None,
+    start: Date | None = None,
+    end: Date | None = None,
     observed: str | None = None,
     time: str | None = None,
     unit: str | None = None,
@@ -59,8 +68,10 @@ def score(
         target: score this target alone, such as "inc death".
         baseline: a model among the forecasts, "persistence", "drift", "seasonal", or a table of
             forecasts. By default, the model that is named as the baseline, or else persistence.
-        horizons, locations, exclude: score only these horizons and locations, and not those.
-        rounds_from, rounds_to: the first and the last reference date to score.
+        horizons: score only these horizons.
+        locations: score only these locations, each by its code or its name.
+        exclude: leave these locations out, such as a national total.
+        start, end: the first and the last reference date to score.
         observed, time, unit: the truth's columns, where they cannot be told by name or content.
         cumulative: whether the truth is a running total, where that cannot be told.
         period: "day", "week" or "month", where the forecasts do not show theirs.
@@ -70,11 +81,21 @@ def score(
         seed: decides the resampling behind the intervals.
 
     Returns:
-        Each forecast's scores, and the ranking.
+        Each forecast's `scores`, and the models' `ranking()`.
+
+    Example:
+        >>> truth = pd.DataFrame({"date": ["2024-01-06", "2024-01-13"], "cases": [10, 14]})
+        >>> made = pd.DataFrame({
+        ...     "reference_date": "2024-01-06", "target_end_date": "2024-01-13", "horizon": 1,
+        ...     "target": "cases", "output_type": "quantile",
+        ...     "output_type_id": [0.25, 0.5, 0.75], "value": [9, 11, 15],
+        ... })
+        >>> score({"mine": made}, truth).scores["wis"].round(2).tolist()
+        [2.0]
     """
-    _require_choice("--period", period, get_args(Period))
-    _require_choice("--reference-date", reference_date, get_args(ReferenceDate))
-    dates = option_date(rounds_from, "--from"), option_date(rounds_to, "--to")
+    _require_choice("period", period, get_args(Period))
+    _require_choice("reference_date", reference_date, get_args(ReferenceDate))
+    dates = option_date(start, "start"), option_date(end, "end")
     cut = Cut(
         horizons, None if locations is None else as_names(locations), as_names(exclude), *dates
     )
@@ -84,23 +105,34 @@ def score(
     folder = None if hub is None else as_hub(hub)
     question = folder.question(target) if folder else None
     if folder and question:
-        table = hub_data(folder, question, ORACLE, "--truth") if truth is None else as_table(truth)
+        given = hub_data(folder, question, ORACLE, option("truth")) if truth is None else truth
+        table = as_table(given)
         entries = sources.from_hub(folder, question, tables, cut, horizon_zero)
         period = period or question.period
     elif tables and truth is not None:
         table, entries = as_table(truth), sources.from_tables(tables, target)
     else:
-        raise InputError("Name files of forecasts and --truth, or a hub's folder with --hub.")
+        raise InputError(
+            f"Name files of forecasts and {option('truth')}, or a hub's folder with "
+            f"{option('hub')}."
+        )
     name = choose_baseline(baseline, entries.models)
     named = Columns(observed or "", time, unit)
     matcher = Matcher(table, named, question, period, cumulative, reference_date)
-    made = entries.made.take(cut.places(entries.made.keys["location"], question))
+
+    @functools.cache
+    def names() -> dict[str, str]:
+        in_hub = listed_names(folder, question) if folder and question else {}
+        column = unit or next(iter(question.units if question else ()), "location")
+        return in_hub | location_names(table, column)
+
+    made = entries.made.take(cut.places(entries.made.keys["location"], question, names))
     matched = matcher.match(made, cut)
     if target is None:
         require_every_model(entries.made.keys, matched, table.name)
     if folder and question and truth is None and name not in entries.models:
         # An oracle's output has no past versions, and may not reach back far.
-        series = matcher._replace(table=hub_data(folder, question, TIME_SERIES, "--truth"))
+        series = matcher._replace(table=hub_data(folder, question, TIME_SERIES, option("truth")))
         matched = [one._replace(history=series.truth(one.made, True)) for one in matched]
     result = tally(matched, entries, name, baseline is not None, reference_date, table.name)
 
@@ -112,6 +144,6 @@ def score(
     return dataclasses.replace(result, usage=usage, seed=seed, hashes=hashes)
 
 
-def _require_choice(option: str, value: str | None, choices: tuple[str, ...]) -> None:
+def _require_choice(keyword: str, value: str | None, choices: tuple[str, ...]) -> None:
     if value not in (None, *choices):
-        raise InputError(f"{option} must be {' or '.join(choices)}, not {value!r}.")
+        raise InputError(f"{option(keyword)} must be {' or '.join(choices)}, not {value!r}.")

@@ -12,11 +12,12 @@ from covjax.analyses.forecast.windows import Cases, constrain
 from covjax.analyses.hubs.periods import DAYS, Period, shift, steps_ahead
 from covjax.analyses.score.gathering import Block, level_sets
 from covjax.analyses.score.levels import SHARED, SharedLevels, shared_levels
-from covjax.analyses.score.pairing import SETTLE, ReferenceDate, days
+from covjax.analyses.score.pairing import ReferenceDate, days, how_to_settle
 from covjax.analyses.score.scoring import score_blocks
 from covjax.analyses.score.truth import Truth
 from covjax.data.cells import quote
 from covjax.errors import InputError
+from covjax.options import option
 
 _BASELINE_SAMPLES = 100
 
@@ -34,7 +35,8 @@ def choose_baseline(wanted: str | None, models: Sequence[str]) -> str:
     named = [model for model in loosely if model.lower().split("-")[-1] == "baseline"] or loosely
     if len(named) > 1:
         raise InputError(
-            f"{' and '.join(map(quote, named))} could each be the baseline. Choose with --baseline."
+            f"{' and '.join(map(quote, named))} could each be the baseline. Choose with "
+            f"{option('baseline')}."
         )
     return named[0] if named and len(models) > 1 else BASELINES[0]
 
@@ -47,7 +49,7 @@ def doubt(keys: pd.DataFrame, truth: Truth, meaning: ReferenceDate | None) -> st
     for model in keys["model"][keys["open"] & on_own_date][:1]:
         return (
             f"No baseline can be computed, since the files of {quote(model)} do not show which "
-            f"version of the truth it saw. {SETTLE}"
+            f"version of the truth it saw. {how_to_settle()}"
         )
     return None
 

@@ -12,6 +12,7 @@ from covjax.analyses.hubs.observed import first_of, without
 from covjax.analyses.hubs.tasks import ENDS_ON, ISO_DATE, MADE_ON
 from covjax.data import Table
 from covjax.errors import InputError
+from covjax.options import option
 
 TARGET_COLUMNS = ("target", "target_variable")
 
@@ -73,7 +74,8 @@ def _required(table: Table, *names: str) -> str:
         return found
     raise InputError(
         f"{table.name} is not a file of forecasts: it has no column {' or '.join(names)}. Use the "
-        "hubverse's columns, as `covjax forecast` writes them, or name the file's hub with --hub."
+        "hubverse's columns, as `covjax forecast` writes them, or name the file's hub with "
+        f"{option('hub')}."
     )
 
 

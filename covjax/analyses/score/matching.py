@@ -17,6 +17,7 @@ from covjax.analyses.score.truth import Truth, read_truth, require_matchable, ro
 from covjax.data import Table
 from covjax.data.cells import quote
 from covjax.errors import InputError
+from covjax.options import option
 
 
 class Matched(NamedTuple):
@@ -94,7 +95,7 @@ def _require_same_weekday(keys: pd.DataFrame, truth: Truth) -> None:
         raise InputError(
             f"The weeks of {truth.table.name} are dated on {observed[0]}s, but the hub's horizons "
             f"would end on {forecast.iloc[0]}s. Give the days from a round's date to the end of "
-            "its horizon 0 with --horizon-zero, as in --horizon-zero=-2."
+            f"its horizon 0 with {option('horizon_zero')}, as in {option('horizon_zero', -2)}."
         )
 
 
@@ -108,5 +109,5 @@ def require_every_model(keys: pd.DataFrame, matched: list[Matched], truth: str) 
         raise InputError(
             f"The targets differ: {quote(model)} forecasts {quote(own)}, but {truth} is matched "
             f"with {quote(held[0])}. If these are one target, name it alike in all files. If not, "
-            "choose one with --target."
+            f"choose one with {option('target')}."
         )

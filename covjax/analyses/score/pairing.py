@@ -15,14 +15,18 @@ from covjax.analyses.hubs.periods import DAYS, Period, shift, steps_ahead
 from covjax.analyses.score.gathering import first_rows, number_rows
 from covjax.data.cells import quote
 from covjax.errors import InputError
+from covjax.options import option
 
 ReferenceDate = Literal["round", "last-data"]
 
-SETTLE = (
-    "If that model's reference date is the last date of its data, as in covjax's forecast.csv, "
-    "pass --reference-date last-data. If it is a hub's date for the round, pass --reference-date "
-    "round."
-)
+
+def how_to_settle() -> str:
+    """The advice for a file whose reference date could mean either."""
+    return (
+        "If that model's reference date is the last date of its data, as in covjax's forecast.csv, "
+        f"pass {option('reference_date', 'last-data')}. If it is a hub's date for the round, pass "
+        f"{option('reference_date', 'round')}."
+    )
 
 
 def days(column: pd.Series) -> np.ndarray:
@@ -131,7 +135,7 @@ def _known_until(
             raise InputError(
                 f"Other forecasts had not seen the {period} that ends on their reference date, but "
                 f"those of {quote(keys['model'].iloc[row])} start after it, and so may have. "
-                + SETTLE
+                + how_to_settle()
             )
     dated_by_data = is_open & (meaning == "last-data")
     if period == "month":  # months that are dated by their first day are so dated throughout
@@ -162,7 +166,8 @@ def _by_waiting(
             own = keys.iloc[row]
             raise InputError(
                 f"For {own['target_end_date']:%Y-%m-%d}, {quote(other['model'])} has a forecast "
-                f"dated {other['reference_date']:%Y-%m-%d}. It may have had more data than the one "
-                f"dated {own['reference_date']:%Y-%m-%d} by {quote(own['model'])}. {SETTLE}"
+                f"dated {other['reference_date']:%Y-%m-%d}. It may have had more data than the "
+                f"one dated {own['reference_date']:%Y-%m-%d} by {quote(own['model'])}. "
+                f"{how_to_settle()}"
             )
     return number_rows([task, waited], len(keys)), waited

@@ -9,10 +9,11 @@ import pandas as pd
 
 from covjax.analyses.score.ranking import MEANS, League
 from covjax.data.usage import Usage
+from covjax.results import Result
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Scores:
+class Scores(Result):
     """The scores of each forecast, the ranking, and what became of everything else.
 
     Attributes:
@@ -30,6 +31,8 @@ class Scores:
         seed: decides the resampling behind the intervals.
         hashes: gives the SHA-256 of what was read from a hub, by name.
     """
+
+    reported_by = "reports.score:report"
 
     rows: pd.DataFrame
     computed: pd.DataFrame

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -19,8 +19,10 @@ from covjax.analyses.score.misdated import misdated, rows_of
 from covjax.analyses.score.pairing import days
 from covjax.analyses.score.submissions import Part, Submissions, join, read_part
 from covjax.data import Table, TableLike, as_table
-from covjax.data.cells import quote
+from covjax.data.cells import fold, quote
+from covjax.data.usage import listed
 from covjax.errors import InputError
+from covjax.options import either, option
 
 Tables: TypeAlias = TableLike | Sequence[TableLike]
 
@@ -48,23 +50,50 @@ class Cut(NamedTuple):
             wanted &= keys["horizon"].isin(self.horizons).to_numpy()
         return wanted
 
-    def places(self, locations: pd.Series, question: Question | None) -> np.ndarray:
-        """Which forecasts are for a location that is wanted. A hub may list further ones."""
-        listed = next(iter(question.units.values()), ()) if question else ()
+    def places(
+        self, locations: pd.Series, question: Question | None, names: Callable[[], dict[str, str]]
+    ) -> np.ndarray:
+        """Which forecasts are for a location that is wanted.
+
+        Args:
+            names: gives each location's name by its code, if a code alone does not find it.
+        """
         known = [*locations.cat.categories]
+        # A hub may list further locations, for which nobody has made a forecast.
+        codes = next(iter(question.units.values()), ()) if question else ()
         known += [
-            name for name, at in zip(listed, positions([*known, ""], listed), strict=True) if at < 0
+            code for code, at in zip(codes, positions([*known, ""], codes), strict=True) if at < 0
         ]
         wanted = np.full(len(known), self.locations is None)
-        for option, names in ("--locations", self.locations or ()), ("--exclude", self.exclude):
-            found = positions([*known, ""], list(names))
-            for name in np.array(list(names))[found < 0]:
-                raise InputError(
-                    f"{option} names {quote(str(name))}, but no forecast is for that location. "
-                    f"They are for {', '.join(map(quote, known[:12]))}{', …' * (len(known) > 12)}."
-                )
-            wanted[found] = option == "--locations"
+        for place in self.locations or ():
+            wanted[_find_location(place, known, names, "locations")] = True
+        for place in self.exclude:
+            wanted[_find_location(place, known, names, "exclude")] = False
         return wanted[locations.cat.codes]
+
+
+def _find_location(
+    place: str, known: list[str], names: Callable[[], dict[str, str]], keyword: str
+) -> int:
+    """The position among the `known` codes of the location with this code, or else this name."""
+    # The empty label keeps `positions` from matching a lone location whatever it is called.
+    labels = [*known, ""]
+    if (position := positions(labels, [place])[0]) >= 0:
+        return position
+    named = [code for code, name in names().items() if fold(name) == fold(place)]
+    named += [code for code in known if fold(code) == fold(place)]
+    found = sorted(set(positions(labels, named)) - {-1})
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InputError(
+            f"{option(keyword)} names {quote(place)}, which could be any of "
+            f"{', '.join(quote(known[position]) for position in found)}. Give its code."
+        )
+    raise InputError(
+        f"{option(keyword)} names {quote(place)}, but no forecast is for that location. "
+        f"They are for {listed([quote(code) for code in known])}."
+    )
 
 
 class Entries(NamedTuple):
@@ -115,8 +144,8 @@ def from_tables(tables: list[tuple[Table, str]], target: str | None) -> Entries:
     models, known = list(made.keys["model"].cat.categories), made.keys["target"].cat.categories
     if target is not None:
         if (bare := split_target(target)[0]) not in known:
-            listed = ", ".join(map(repr, known[:12]))
-            raise InputError(f"The forecasts have no target {target!r}. They have {listed}.")
+            others = listed([quote(name) for name in known])
+            raise InputError(f"The forecasts have no target {target!r}. They have {others}.")
         made = made.take((made.keys["target"] == bare).to_numpy())
     own = [table for table, model in tables if model != GIVEN_BASELINE]
     names = [table.name for table in own]
@@ -146,9 +175,10 @@ def from_hub(
     chosen = (made.keys["target"] == question.name).to_numpy()
     for model in sorted(set(own) - set(made.keys["model"][chosen].unique())) if own else ():
         theirs = made.keys["target"][made.keys["model"] == model].iloc[0]
+        writer = either(python="covjax.submit", command="`covjax forecast --hub`")
         raise InputError(
             f"{quote(model)} forecasts {quote(theirs)}, not {quote(question.name)}. "
-            "`covjax forecast --hub` writes forecasts in the hub's terms."
+            f"{writer} writes forecasts in the hub's terms."
         )
     made = made.take(chosen)
     wrong = misdated(made.keys, question.period)

@@ -15,6 +15,7 @@ from covjax.analyses.score.scoring import ALL_SCORES, score_blocks
 from covjax.analyses.score.sources import Entries
 from covjax.data.cells import quote
 from covjax.errors import InputError
+from covjax.options import option
 
 
 def tally(
@@ -39,7 +40,7 @@ def tally(
     elif not (scores["model"] == baseline).any():
         raise InputError(
             f"The baseline {quote(baseline)} has no forecast to score here. Choose another model, "
-            "or persistence, with --baseline."
+            f"or persistence, with {option('baseline')}."
         )
     metric = _metric(scores, computed, baseline)
     task_ids = list(dict.fromkeys(name for one in matched for name in one.made.task_ids))

@@ -29,6 +29,7 @@ from covjax.data import Table
 from covjax.data.cells import quote
 from covjax.data.usage import Usage
 from covjax.errors import InputError
+from covjax.options import option
 
 _FEWEST_DATES = 4  # to tell a weekly series from a few rows of a daily one
 _ADJECTIVES = {"day": "daily", "week": "weekly", "month": "monthly"}
@@ -104,7 +105,7 @@ def require_matchable(table: Table, targets: list[str], named: Columns) -> None:
     if len(targets) > 1 and not (by_name or first_of(table, *TARGET_COLUMNS)):
         raise InputError(
             f"{table.name} does not say which of the forecasts' targets it holds. Choose that one "
-            f"with --target: {', '.join(map(quote, targets[:12]))}."
+            f"with {option('target')}: {', '.join(map(quote, targets[:12]))}."
         )
 
 
@@ -209,7 +210,8 @@ def _is_total(
         if np.sum(changes < 0) >= max(np.sum(changes > 0) / 2, _FEWEST_DATES):
             raise InputError(
                 f"{quote(target)} is a running total, but the values in {table.name} often fall. "
-                "Name its totals with --observed; or if these are they, pass --cumulative."
+                f"Name its totals with {option('observed')}; or if these are they, pass "
+                f"{option('cumulative', True)}."
             )
         return True
     if said is False or (summed and _is_daily(series)):
@@ -244,7 +246,7 @@ def _settle_period(
         if own == "day" and not (daily_ends or totals):
             raise InputError(
                 f"{name} is daily, and the forecasts do not show whether they are of a day, or of "
-                "the week or month that ends on it. Say which with --period."
+                f"the week or month that ends on it. Say which with {option('period')}."
             )
         return own or "day"
     differs = own not in (None, "day", period) and len(series) >= _FEWEST_DATES
@@ -252,9 +254,9 @@ def _settle_period(
     # Weekly forecasts may be scored on every fourth week alone.
     if repeats or (differs and not totals and (own, period) != ("month", "week")):
         raise InputError(
-            f"The forecasts are {_ADJECTIVES[period]}, but {name} is {_ADJECTIVES[own or 'week']}. "
-            f"Give a truth for each day or {period}; or if the forecasts are of another period, "
-            "name it with --period."
+            f"The forecasts are {_ADJECTIVES[period]}, but {name} is "
+            f"{_ADJECTIVES[own or 'week']}. Give a truth for each day or {period}; or if the "
+            f"forecasts are of another period, name it with {option('period')}."
         )
     return period
 

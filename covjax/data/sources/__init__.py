@@ -9,6 +9,7 @@ from covjax.data.sources import bundled, china, hub, rki, symptoms, vaccination
 from covjax.data.sources.outlines import Outlines
 from covjax.data.sources.source import Source
 from covjax.errors import InputError
+from covjax.options import option
 
 __all__ = [
     "SOURCES",
@@ -64,7 +65,7 @@ def open_data(data: TableLike, usable: Sequence[str]) -> tuple[Table, Source | N
     if source is None:
         return as_table(data), None
     if source.name not in usable:
-        raise InputError(f"--data must be {', '.join(usable)} or a file, not {data!r}.")
+        raise InputError(f"{option('data')} must be {', '.join(usable)} or a file, not {data!r}.")
     return as_table(source.load(), source.name), source
 
 

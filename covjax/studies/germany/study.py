@@ -162,7 +162,7 @@ def run(
     known = [*STRATEGIES, CORRELATIONS]
     if strategy not in [*known, "all"]:
         raise InputError(f"There is no strategy {strategy!r}. Choose all, {', '.join(known)}.")
-    window = option_date(start, "--from"), option_date(end, "--to")
+    window = option_date(start, "start"), option_date(end, "end")
     table, source = open_data(data, GERMAN_SOURCES)
     name = table.name
     for column in "district", "region", "date", "cases", "population", "area", "income":

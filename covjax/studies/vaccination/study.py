@@ -38,7 +38,7 @@ def run(
     input is the number of the day. They use `grid` too, except that the paper's, which would
     nearly triple the time, gives way to the compact one.
     """
-    window = slice(option_date(start, "--from"), option_date(end, "--to"))
+    window = slice(option_date(start, "start"), option_date(end, "end"))
     table, source = open_data(data, [VACCINATION.name])
     notes, runner = list[str](), runner or Runner()
     chosen = read_goals(table, countries, goals, window, notes)
