@@ -122,9 +122,9 @@ def test_rows_that_are_left_out_are_counted(cli):
         (lambda t: t, PANEL | {"reference": "placebo"}, "no group 'placebo'"),
         (lambda t: t[(t["day"] < 5) | (t["unit"] < "u009")], PANEL, "9 of 60.*--over mean"),
         (lambda t: t, {"time": "day"}, "needs --unit"),
-        (lambda t: t, {}, "Add --unit 'unit'"),
-        (lambda t: t.drop(columns="x"), {}, "Add --unit 'unit'"),
-        (lambda t: t, {"features": ["x"]}, "Add --unit 'unit'"),
+        (lambda t: t, {}, "Add unit='unit'"),
+        (lambda t: t.drop(columns="x"), {}, "Add unit='unit'"),
+        (lambda t: t, {"features": ["x"]}, "Add unit='unit'"),
     ],
 )
 def test_a_table_that_cannot_answer_says_why(change, options, message):

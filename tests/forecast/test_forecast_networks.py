@@ -134,10 +134,10 @@ def test_forecast_score_and_predict_agree_on_awkward_locations(cli, long, waves,
 
 def test_a_source_stands_in_for_a_file(cli, tmp_path):
     columns = ["--target", "cases", "--time", "date", "--unit", "district"]
-    outcome = cli("forecast", "bundled", *columns, "--model", "drift", "--horizon", 2, "--out", "f")
+    cli("forecast", "bundled", *columns, "--model", "drift", "--horizon", 2, "--out", "f")
     summary = json.loads((tmp_path / "f/summary.json").read_text())
     assert (summary["data"], summary["cumulative"]) == ({"name": "bundled", "rows": 30400}, True)
-    assert "Wieland" in outcome.out
+    assert "Wieland" in (tmp_path / "f/report.html").read_text(encoding="utf-8")
     assert read_table(tmp_path / "f/forecast.csv").keys("location")[0] == "01001"
 
 

@@ -63,8 +63,8 @@ def test_the_bundled_sample(bundled):
         (lambda t: t, {"strategy": "best"}, "no strategy 'best'"),
         (lambda t: t, {"start": "2020-01-01"}, "begins on 2020-03-01"),
         (lambda t: t, {"end": "2021-01-01"}, "runs from 2020-03-01 to 2020-05-15"),
-        (lambda t: t, {"end": "3/4/20"}, "--to takes a date"),
-        (lambda t: t, {"end": "2020-04"}, "--to takes a date"),
+        (lambda t: t, {"end": "3/4/20"}, "end= takes a date"),
+        (lambda t: t, {"end": "2020-04"}, "end= takes a date"),
         (lambda t: t, {"start": "01.02.2020"}, "begins on 2020-03-01"),
     ],
 )

@@ -90,7 +90,7 @@ def test_gaps_repeats_and_zeros_are_handled_openly():
         (owid(), {"goals": ["XC"]}, "no goal 'XC'"),
         (owid(), {"goals": ["BC"]}, "total_boosters"),
         (owid(), {"end": "2021-01-10"}, "10 days"),
-        (owid(), {"end": "soon"}, "--to takes a date"),
+        (owid(), {"end": "soon"}, "end= takes a date"),
         (owid().iloc[:, :3], {}, "total_cases"),
         (pd.concat([owid(), owid(lag=3)]), {}, "both have date"),
         ("rki", {}, "must be vaccination or a file"),
