@@ -64,7 +64,7 @@ def auroc(scores: np.ndarray, outcomes: Outcomes) -> Estimate:
     >>> auroc(np.array([0.1, 0.9]), Outcomes(np.array([1, 3]), np.array([3, 1]))).estimate
     0.75
     """
-    area, error = _delong(_placements(scores, outcomes), outcomes)
+    area, error = _delong(placements(scores, outcomes), outcomes)
     if not 0 < area < 1:  # with no pair out of order, the variance says nothing
         return Estimate(area, np.nan, np.nan)
     margin = _Z * error / (area * (1 - area))
@@ -73,11 +73,11 @@ def auroc(scores: np.ndarray, outcomes: Outcomes) -> Estimate:
 
 def auroc_gain(scores: np.ndarray, others: np.ndarray, outcomes: Outcomes) -> Estimate:
     """The AUROC of `scores` minus that of `others`, on the same people."""
-    gain, error = _delong(_placements(scores, outcomes) - _placements(others, outcomes), outcomes)
+    gain, error = _delong(placements(scores, outcomes) - placements(others, outcomes), outcomes)
     return Estimate(gain, gain - _Z * error, gain + _Z * error)
 
 
-def _placements(scores: np.ndarray, outcomes: Outcomes) -> np.ndarray:
+def placements(scores: np.ndarray, outcomes: Outcomes) -> np.ndarray:
     """For each group, the share of negatives below it, and the share of positives above it."""
     ranks = np.unique(scores, return_inverse=True)[1]
     positives, negatives = outcomes.merge(ranks)
@@ -86,9 +86,9 @@ def _placements(scores: np.ndarray, outcomes: Outcomes) -> np.ndarray:
     return np.stack([below[ranks], above[ranks]])
 
 
-def _delong(placements: np.ndarray, outcomes: Outcomes) -> tuple[float, float]:
-    area, among_positives = _mean(placements[0], outcomes.positives)
-    _, among_negatives = _mean(placements[1], outcomes.negatives)
+def _delong(places: np.ndarray, outcomes: Outcomes) -> tuple[float, float]:
+    area, among_positives = _mean(places[0], outcomes.positives)
+    _, among_negatives = _mean(places[1], outcomes.negatives)
     return area, float(np.hypot(among_positives, among_negatives))
 
 
