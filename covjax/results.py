@@ -1,4 +1,4 @@
-"""What every result can do: show itself briefly, plot itself, and write its report."""
+"""What results and saved models can do: show themselves briefly, plot, and write a report."""
 
 import os
 import pkgutil
@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
+    from covjax.data import TableLike
     from covjax.reports import Report
 
 
@@ -26,7 +28,7 @@ class Result:
 
     def report(self) -> "Report":
         """The findings, tables and figures from which the page is made. Nothing is written."""
-        return pkgutil.resolve_name(f"covjax.{self.reported_by}")(self)
+        return _made_by(self.reported_by, self)
 
     def plot(self, name: str | None = None) -> "Figure":
         """Draw the main figure, or another one of the report.
@@ -55,5 +57,46 @@ class Result:
     def __repr__(self) -> str:
         return repr(self.report())
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         return self.report()._repr_html_()
+
+
+class SavedModel:
+    """The base of the models that `covjax.load` opens, and that results hold as `.model`.
+
+    In a terminal or a notebook, a model shows its settings. It keeps no data, so its figure and
+    its report need rows to predict. A subclass is a dataclass with `repr=False`.
+    """
+
+    def predict(self, table: "TableLike") -> "pd.DataFrame":
+        """A column `prediction` for the rows of a DataFrame or file, and what else it gives."""
+        raise NotImplementedError
+
+    def plot(self, table: "TableLike") -> "Figure":
+        """Draw the predictions for a DataFrame or file, as a matplotlib `Figure`."""
+        return _made_by("reports.models:applied", self, table).plot()
+
+    def write_report(
+        self, folder: str | os.PathLike, table: "TableLike", *, overwrite: bool = False
+    ) -> Path:
+        """Write a run folder with the model, its predictions for `table` and a page on them.
+
+        Args:
+            folder: a new or empty folder.
+            table: a DataFrame or a file with the model's inputs.
+            overwrite: whether to replace an earlier run there. Other files are never replaced.
+
+        Returns:
+            The path of `report.html`.
+        """
+        return _made_by("reports.models:applied", self, table).write(folder, overwrite=overwrite)
+
+    def __repr__(self) -> str:
+        return repr(_made_by("reports.models:description", self))
+
+    def _repr_html_(self) -> str:
+        return _made_by("reports.models:description", self)._repr_html_()
+
+
+def _made_by(function: str, *arguments: object) -> "Report":
+    return pkgutil.resolve_name(f"covjax.{function}")(*arguments)

@@ -200,6 +200,12 @@ def _spare_inputs(out: Path, inputs: list[Path]) -> None:
             )
 
 
+def _unsaid(tables: list["Table"], report: "Report") -> list[str]:
+    """The notes on how the tables were read, but for those that the report has already."""
+    notes = dict.fromkeys(note for table in tables for note in table.notes)
+    return [note for note in notes if not any(note in said for said in report.notes)]
+
+
 def _execute(
     function: Callable[..., "Report"], arguments: dict[str, Any], options: Options, uses_jax: bool
 ) -> None:
@@ -219,7 +225,7 @@ def _execute(
             report = function(run, **arguments)
             device = run.runner.capacity()[1] if uses_jax else "cpu"
             seconds = run.runner.seconds if uses_jax else {"compiling": 0.0, "training": 0.0}
-        report.notes = [*(note for table in run.tables for note in table.notes), *report.notes]
+        report.notes = [*_unsaid(run.tables, report), *report.notes]
         report.data = run.hashes(report.data)
         seconds = seconds | {"before_report": time.perf_counter() - start}
         manifest = {"settings": run.settings, "seed": run.seed, "data": report.data}

@@ -9,7 +9,8 @@ import numpy as np
 from covjax.data.table import Table
 from covjax.options import option
 
-_SHOWN = 12
+# These keep a note to a line or two. The summary has more.
+_SHOWN, _RANGES_SHOWN = 12, 6
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,9 @@ class Usage:
         """The same in sentences, for the terminal and the page."""
         roles = "; ".join(f"{role}: {listed(names)}" for role, names in _by_value(self.roles))
         notes = [f"Used {len(self.table):,} of {self.table.rows_read:,} rows; {roles}."]
+        notes += self.table.notes
         for why, rows in self.table.left_out:
-            where = f"row{'s' * (len(rows) > 1)} {', '.join(_ranges(rows, _SHOWN))}"
+            where = f"row{'s' * (len(rows) > 1)} {', '.join(_ranges(rows, _RANGES_SHOWN))}"
             notes.append(f"Rows left out because {why}: {len(rows):,} ({where}).")
         if unused := _by_value(self.columns_left_out):
             reasons = "; ".join(f"{listed(names)} ({why})" for why, names in unused)

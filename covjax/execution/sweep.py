@@ -6,16 +6,19 @@ from typing import Any
 import jax
 import numpy as np
 
+from covjax.results import Result
 from covjax.training import Fit
 from covjax.training.network import PyTree
 
 
-class Sweep:
+class Sweep(Result):
     """Fits whose modules differ, so that their weights cannot be stacked.
 
     It is used like the `Fit` of several variants. `sweep[i]` is one variant's `Fit`, with its own
     module. `params` is a list, and the other fields are arrays with an axis over the variants.
     """
+
+    reported_by = "reports.fits:report"
 
     def __init__(self, parts: Sequence[Fit], part_of: np.ndarray, places: np.ndarray) -> None:
         """Variant i is `parts[part_of[i]][places[i]]`."""

@@ -24,7 +24,7 @@ def report(risks: Risks) -> Report:
         findings=findings,
         table=_tally(risks),
         summary=summary,
-        sections=[] if alone else [Section("All people", [figure])],
+        sections=[Section("The risk" if alone else "All people", [figure])],
         files={"risk.csv": risks.people},
         model=risks.model if _is_trained(risks) else None,
         notes=risks.notes,

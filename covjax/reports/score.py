@@ -45,8 +45,7 @@ _COUNTS = {
     "crossing": "Forecasts whose quantiles cross, scored as they are",
     "not_ranked": "Forecasts that are scored but not ranked, as no other model has their task",
 }
-_TOLD = 3
-_MOST_SKIPPED_NOTES = 20
+_MOST_TOLD, _MOST_SKIPPED_NOTES = 4, 3  # the page has them all
 _MOST_CSV_ROWS = 250_000  # of a hub's scores; as CSV, more take longer to write than to compute
 
 
@@ -60,6 +59,9 @@ def report(result: "Scores") -> Report:
     if result.metric == "wis" and not targets and _on_same_tasks(overall):
         figure = by_horizon(horizons[horizons["wis"].notna()])
         sections.append(Section("The parts of the score", [figure, headed(_parts(overall))]))
+    if not ranked and not sections:
+        figure = score_figures.spread(result.rows, result.metric, _METRICS[result.metric])
+        sections.append(Section("Each forecast's score", [figure]))
     sections.append(Section("The scores", [SCORES_EXPLAINED, _SKILL_EXPLAINED]))
     if result.skipped:
         faults = pd.DataFrame(result.skipped.items(), columns=["file", "fault"])
@@ -126,7 +128,9 @@ def _findings(result: "Scores", shown: pd.DataFrame) -> list[str]:
     others = shown[shown["model"] != result.baseline]
     others = others if len(others) else shown
     told = others["model"].isin(result.own) | (others.index == others.index[0])
-    rows = others[told].head(_TOLD + 1) if result.own else others.head(_TOLD)
+    # The table has the others. Targets are ranked apart, so each has a leader of its own.
+    told |= ~others["target"].duplicated() if "target" in others else False
+    rows = others[told].head(_MOST_TOLD)
     findings = [_finding(row, result, shown) for _, row in rows.iterrows()]
     findings += [
         f"{model} has no score: {why}."
@@ -172,10 +176,10 @@ def _notes(result: "Scores") -> list[str]:
     for model, why in result.left_out.items():
         reasons.setdefault(why, []).append(model)
     notes += [f"No score for {', '.join(models)}: {why}." for why, models in reasons.items()]
-    notes += [f"Skipped {path}: {why}" for path, why in result.skipped.items()][
-        :_MOST_SKIPPED_NOTES
-    ]
-    notes += [f"The truth: {note}" for note in result.usage.notes()] if result.usage else []
+    skipped = [f"Skipped {path}: {why}" for path, why in result.skipped.items()]
+    notes += skipped[:_MOST_SKIPPED_NOTES]
+    if result.usage:
+        notes.append(f"The truth: {' '.join(result.usage.notes())}")
     notes += dict.fromkeys(result.notes)
     return notes + [f"{text}: {counts[key]:,}." for key, text in _COUNTS.items() if counts[key]]
 

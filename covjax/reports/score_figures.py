@@ -63,6 +63,24 @@ def ranking(table: pd.DataFrame, baseline: str, own: list[str]) -> Figure:
     )
 
 
+def spread(scores: pd.DataFrame, metric: str, label: str) -> Figure:
+    """Each model's single scores, for when there is no baseline to rank the models against."""
+
+    def draw(figure: Any) -> None:
+        groups = scores.dropna(subset=metric).groupby(["target", "model"], observed=True)[metric]
+        axes, names = figure.subplots(), []
+        for row, ((target, model), own) in enumerate(groups):
+            low, median, high = own.quantile([0.1, 0.5, 0.9])
+            axes.hlines(row, low, high, COLOURS[0], lw=1.5)
+            axes.plot(median, row, "o", color=COLOURS[0])
+            names.append(f"{model[:40]}, {target[:30]}".removesuffix(", "))
+        axes.set_yticks(range(len(names)), names)
+        axes.set(xlabel=f"{label} (lower is better)", xlim=(0, None), ylim=(len(names) - 0.5, -0.5))
+
+    caption = "A dot is a model's median score. Its line spans the middle 80% of its forecasts."
+    return Figure("spread", caption, draw, (9, 3))
+
+
 def skill_lines(cuts: dict[str, pd.DataFrame], leaders: list[str], baseline: str) -> Figure:
     """A panel for each of `cuts`, which are rankings by the column that names them."""
     titles = {"round": "Relative skill in each round", "horizon": "By horizon"}

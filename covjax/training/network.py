@@ -14,6 +14,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Int, Shaped
 
 from covjax.errors import InputError
+from covjax.results import Result
 from covjax.training.fingerprints import Compared
 from covjax.training.hyper import Hyper
 from covjax.training.modules import Applied, adapt
@@ -105,8 +106,8 @@ class Status(enum.IntEnum):
 
 
 @jax.tree_util.register_pytree_with_keys_class
-@dataclasses.dataclass(frozen=True)
-class Fit(Network):
+@dataclasses.dataclass(frozen=True, repr=False)
+class Fit(Network, Result):
     """A trained network. With early stopping, its weights are those of the best epoch.
 
     Attributes:
@@ -120,6 +121,8 @@ class Fit(Network):
         test_predictions: predictions for the test rows. Among several fits, the shorter
             ones are padded with NaN.
     """
+
+    reported_by = "reports.fits:report"
 
     status: Int[Array, "*variants"]
     epochs: Int[Array, "*variants"]
@@ -149,6 +152,25 @@ class Fit(Network):
 
     def __iter__(self) -> Iterator[Self]:
         return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        if self._has_values():
+            return Result.__repr__(self)
+        fields = (f"{one.name}={getattr(self, one.name)!r}" for one in dataclasses.fields(self))
+        return f"Fit({', '.join(fields)})"
+
+    def _repr_html_(self) -> str | None:
+        return Result._repr_html_(self) if self._has_values() else None
+
+    def _has_values(self) -> bool:
+        """False while JAX traces it, and for a tree that was mapped to shapes or gradients."""
+        arrays = self.status, self.epochs, self.loss
+        return (
+            all(isinstance(one, np.ndarray | np.generic | Array) for one in arrays)
+            and not any(isinstance(one, jax.core.Tracer) for one in arrays)
+            and self.status.dtype.kind in "iu"
+            and self.status.shape == self.epochs.shape == self.loss.shape
+        )
 
 
 # Statistics are computed from predictions, and a GPU would round the products to TF32.

@@ -17,6 +17,7 @@ from covjax.data import TableLike
 from covjax.errors import InputError
 from covjax.models.symptoms import THRESHOLD, paper_network
 from covjax.options import option
+from covjax.results import SavedModel
 from covjax.training import Network
 
 LEVELS = ("low", "high", "not assessed")
@@ -88,8 +89,8 @@ class Scorer(abc.ABC):
         return pd.Categorical.from_codes(codes - 1, pd.Index(texts, dtype=str))
 
 
-@dataclass(eq=False)
-class RiskModel(Scorer):
+@dataclass(eq=False, repr=False)
+class RiskModel(Scorer, SavedModel):
     """A trained network's probability of a positive test.
 
     Attributes:

@@ -9,6 +9,7 @@ from covjax.analyses.ensemble import Ensemble
 from covjax.analyses.forecast.records import Columns, read_records
 from covjax.data import Table, TableLike, as_table
 from covjax.errors import InputError
+from covjax.results import SavedModel
 from covjax.scaling import Scaler
 from covjax.training import Fit
 
@@ -37,8 +38,8 @@ def city_ensemble(networks: Fit, scaler: Scaler, city: int) -> Ensemble:
     return Ensemble(networks, input_scaler=scaler.take(city), target_scaler=scaler.take((city, 0)))
 
 
-@dataclasses.dataclass(frozen=True)
-class ChinaModel:
+@dataclasses.dataclass(frozen=True, repr=False)
+class ChinaModel(SavedModel):
     """The six-input CNNs: the first city's seeds, then the next city's.
 
     `scaler` is (cities, inputs), and brings each city's training inputs to [0, 1].

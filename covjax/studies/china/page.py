@@ -24,26 +24,30 @@ _PROTOCOL = (
 )
 _HEADINGS = {"mae": "MAE", "mae_sd": "SD of MAE", "rmse": "RMSE", "rmse_sd": "SD of RMSE"}
 _DRAWN = 12
+_ANSWERS = 2
 
 
 def report(study: ChinaStudy) -> Report:
     errors, by_city = study.errors(), study.errors("city")
-    source, notes = study.source, [_CHOICES, *study.usage.notes()]
+    source, notes = study.source, study.usage.notes()
     if study.diverged:
         notes.append(f"Networks that diverged, whose seeds are left out: {study.diverged}.")
     tables = [
         Section(str(city), [own.drop(columns="city").rename(columns=_HEADINGS)])
         for city, own in by_city.groupby("city", sort=False)
     ]
+    findings = _findings(study, errors)
     return Report(
         title="Tomorrow's confirmed cases, by CNN, LSTM, GRU and MLP",
-        findings=_findings(study, errors),
-        table=errors.rename(columns=_HEADINGS),
+        findings=findings[:_ANSWERS],
+        details=findings[_ANSWERS:],
+        table=errors.sort_values("mae").rename(columns=_HEADINGS),
         summary=study.summary(),
         sections=[Section("The forecasts", [_PROTOCOL, _curves(study)]), *tables],
         files={"errors.csv": by_city, "predictions.csv": study.predictions},
         model=study.model,
-        notes=[*notes, *([source.credit] if source else [])],
+        notes=[*notes, _CHOICES],
+        background=[source.credit] if source else [],
         data=file_hashes([source]),
     )
 

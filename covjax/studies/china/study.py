@@ -22,11 +22,12 @@ from covjax.data.sources import Source, open_data
 from covjax.data.sources.china import CHINA
 from covjax.data.usage import Usage
 from covjax.errors import InputError, check_seeds
-from covjax.execution import Runner
+from covjax.execution import Runner, with_progress
 from covjax.execution.many import fit_recipes
 from covjax.metrics import MEDIAN
 from covjax.models.mlp import MLP
 from covjax.models.sequence import CNN, GRU, LSTM
+from covjax.results import Result
 from covjax.scaling import Scaler
 from covjax.studies.china.model import (
     COUNTS,
@@ -48,8 +49,10 @@ INPUTS = {6: np.ones(6, bool), 1: np.arange(6) == 0}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class ChinaStudy:
+class ChinaStudy(Result):
     """`predictions` has a row for each model, number of inputs, city, seed and test day."""
+
+    reported_by = "studies.china.page:report"
 
     predictions: pd.DataFrame
     totals: dict[str, pd.DataFrame]
@@ -96,13 +99,24 @@ def run(
     epochs: int = 200,
     seed: int = 0,
     runner: Runner | None = None,
+    progress: bool = False,
 ) -> ChinaStudy:
     """Train on all days but the last seven, and forecast each of those from the days before it.
 
-    `data` may be a table with the columns city, date, confirmed, deaths and recovered. All its
-    days are then used, and by default its seven largest cities.
+    Args:
+        data: the published counts, or a table with the columns city, date, confirmed, deaths and
+            recovered. Of a table, all days are used.
+        cities: by default, seven chosen ones, or a table's seven largest.
+        seeds: how many networks of each kind are trained for each city.
+        epochs: how long each is trained.
+        seed: decides the starting weights.
+        runner: where the work runs.
+        progress: whether to show a progress bar.
+
+    Returns:
+        Every model's `predictions` for the test days, and their `errors()`.
     """
-    runner = runner or Runner()
+    runner = with_progress(runner, progress)
     table, source = open_data(data, [CHINA.name])
     totals = _chosen(table, cities or (CITIES if source else None), DAYS if source else None)
     check_seeds(seeds)
