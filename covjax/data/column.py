@@ -88,7 +88,8 @@ class Column:
             return written
         digits = written.texts.to_pandas().str.replace(r"\.0+$", "", regex=True)
         value = digits.str.lstrip("0").where(digits != "", "none")
-        # The state 01 and the county 00001 both kept their zeros, and so differ.
+        # Where two spellings both have leading zeros, as the state 01 and the county 00001 do,
+        # no spreadsheet has stripped any, and they are different keys.
         padded = digits.str.startswith("0").groupby(value).transform("sum")
         longest = digits.str.len().groupby(value).transform("idxmax")
         spelt = np.where(padded > 1, digits, digits[longest])

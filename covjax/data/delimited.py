@@ -21,7 +21,7 @@ from covjax.options import option
 # In order of trust: text that is valid UTF-8 is never anything else, however odd it looks.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _FOREIGN_SCRIPT = re.compile("[¡-ÿ]{4}")  # no Western word has four such letters in a row
-_HEAD_BYTES = 2**18
+_HEAD_BYTES = 2**18  # where the separator and the header are looked for; a judgement
 
 
 def read_delimited(name: str, data: bytes, encoding: str | None) -> tuple[Cells, str | None]:

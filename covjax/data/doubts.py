@@ -34,7 +34,7 @@ from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
 from covjax.options import option
 
-# A correlation with the target from which a numbering may well be a measurement.
+# A correlation with the target from which a numbering may well be a measurement. A judgement.
 _STRONG = 0.6
 
 

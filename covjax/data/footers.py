@@ -7,6 +7,7 @@ from covjax.data.cells import spell
 from covjax.data.sheet import Sheet
 from covjax.data.vocabulary import suggests
 
+# Room for a total and each of the statistics that are looked for below.
 _MOST_ROWS = 8
 # A spreadsheet shows a mean to a few digits.
 _ROUNDING = 0.01
@@ -28,7 +29,8 @@ def count_footer_rows(sheet: Sheet) -> int:
         above = values[:-count].agg(["sum", "mean", "median", "min", "max", "std", "count"])
         footer = zip(labels[-count:], values[-count:].to_numpy(), strict=True)
         summed = any(suggests(label, "sum") for label in labels[-count:])
-        # Above a total, Max is a statistic. Alone, it is more often a name.
+        # A row labelled Max is a statistic if a total or a mean stands with it. On its own, it
+        # is more often a person.
         led = summed or _holds(values.to_numpy()[-count], above.loc[["mean"]], share=0.5)
         if led and all(_sums_up(label, row, above) for label, row in footer):
             return count
@@ -36,7 +38,7 @@ def count_footer_rows(sheet: Sheet) -> int:
 
 
 def _sums_up(label: str, row: np.ndarray, above: pd.DataFrame) -> bool:
-    # A totals row has other things in its columns of rates.
+    # One matching column is enough for a total, since its rates are no sums.
     if suggests(label, "sum"):
         return np.isnan(row).all() or _holds(row, above.loc[["sum"]], share=0)
     return _holds(row, above, share=0.5)

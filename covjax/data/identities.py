@@ -1,4 +1,8 @@
-"""Which columns tell rows or units apart instead of measuring them."""
+"""Which columns tell rows or units apart instead of measuring them.
+
+The thresholds in this file are judgements, not fitted values. The tables in tests/door hold them
+to cases on either side.
+"""
 
 import re
 from typing import NamedTuple
@@ -99,7 +103,7 @@ def find_cluster(scene: Scene, free: list[Profile], reasons: dict[str, str]) -> 
     else:
         # A model is asked about new individuals, who are the smallest clusters.
         found = [one for one in left_out[::-1] if makes_clusters(scene, one)]
-        # Beside named inputs, any labels count by which an input gives their rows away.
+        # If a named input is constant within each label, a model could recognise the label by it.
         named = [one for one in scene.columns if one.name in (scene.features or ())]
         found += [
             one for one in sorted(free, key=lambda one: -one.count) if _given_away(one, named)
@@ -137,7 +141,7 @@ def _about_numbers(scene: Scene, column: Profile) -> str:
         return "it holds codes with leading zeros"
     if column.count < 3 or column.years:
         return ""
-    # Among a few rows, only 1, 2, 3, … in that order is no chance.
+    # In a short table, neighbouring values may be chance, unless they run 1, 2, 3, … in order.
     counting = np.arange(len(column.codes))
     if numbers_rows(column) or any(np.array_equal(column.values, counting + i) for i in (0, 1)):
         return "" if _is_axis(scene, column) else COUNTER
@@ -147,7 +151,8 @@ def _about_numbers(scene: Scene, column: Profile) -> str:
     if never_repeats(column):
         return IDS if (step or long_codes(column)) and not _tells(scene, column) else ""
     traits = [one for one in fixes(column, scene.columns) if wanders(one, column)]
-    # Units outnumber the rows that each has, or have measurements of their own. Months do not.
+    # Ids have more distinct values than rows for each, or come with measurements of their own,
+    # such as a height. A column of months has neither.
     if column.count**2 < column.known.sum() and not any(_is_measured(one) for one in traits):
         return ""
     has_traits = bool(traits)

@@ -15,7 +15,7 @@ from covjax.data.cells import NO, NO_TEXT, NO_VALUE, YES, fold, is_text, quote, 
 Row = Sequence[str]
 
 HEAD_ROWS = 60
-"""How far down the header is looked for, and how far up the notes."""
+"""How far down the header is looked for, and how far up the notes. A judgement."""
 
 _VALUE = re.compile(r"[-+−<>]?[.,]?\d[-+\d.,:/' \xa0\u202feETZ%]*")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")

@@ -3,6 +3,8 @@
 from covjax.errors import InputError
 from covjax.memory import require_memory
 
+# These are judgements: far beyond the tables that covjax is meant for, yet low enough to refuse a
+# wrong file before it fills the memory.
 MAX_BYTES = 2 * 2**30
 MAX_CELLS = 500_000_000
 MAX_COLUMNS = 20_000

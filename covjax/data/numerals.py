@@ -94,7 +94,8 @@ def _decimal_mark(
     doubtful = texts.filter(matching(texts, _EITHER))
     point, comma = matching(texts, _pattern(".")), matching(texts, _pattern(","))
     votes = point.astype(int) - comma
-    # No slip of the finger makes 1.234,5 or 0,123. A lone 4.50 among many like 35.000 may be one.
+    # Numbers like 1.234,5 or 0,123 prove their mark. A single 4.50 among many like 35.000 does
+    # not, because it may be a typing error.
     sure = votes[matching(texts, r".*[.,].*[.,].*|[-+−]?0[.,].*")].sum()
     lone = abs(votes.sum()) == 1 and len(doubtful) > 1
     if lead := sure or (0 if lone else votes.sum()):
@@ -103,7 +104,7 @@ def _decimal_mark(
         return given or "."
     mark = doubtful[0].as_py()[-4]
     if matching(texts, r"[1-9]\d{0,2}").any() and not lone:
-        # Whoever writes 7 and not 7,000 for seven does not write 1,200 for 1.2.
+        # A column that has 7 does not pad its decimals with zeros, so its 1,200 is no 1.2.
         if separator in (";", None) and matching(doubtful, ".*0").any():
             return _OTHER[mark]
         if separator != "," or mark == ".":

@@ -1,6 +1,9 @@
 """What a column's values show about it. Nothing here looks at a name.
 
 All arrays have a value for each row. NaN is missing, and a label is its number in sorted order.
+
+A threshold that cites no source is a judgement, not a fitted value. The tables in tests/door hold
+each to cases on either side.
 """
 
 from dataclasses import dataclass, replace
@@ -79,7 +82,7 @@ class Profile:
 
 
 def categories(spellings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each spelling's category, and the categories. Thousands of labels are ids, as they stand."""
+    """Each spelling's category, and the categories. Thousands of labels are ids, and not merged."""
     forms = [category(one) for one in spellings] if len(spellings) < 5000 else spellings
     return pd.factorize(np.array(forms, object), sort=True)
 
@@ -125,7 +128,7 @@ def follows(
     `at_least` is the correlation that it takes, beyond being less likely than `chance`.
     """
     codes, ranks = _ranks(number, outcome)
-    # Two branches that part along the number show in the distance from the middle alone.
+    # Where one branch rises and another falls, the mean stays level, and only the spread changes.
     means = pd.DataFrame({"level": ranks, "spread": np.abs(ranks)}).groupby(codes).mean()
     return any(_is_smooth(means[name].to_numpy(), at_least, chance) for name in means)
 
@@ -137,7 +140,7 @@ def _is_smooth(means: np.ndarray, at_least: float, chance: float) -> bool:
     likeness = np.corrcoef(means[1:], means[:-1])[0, 1]
     strongest = min(max(abs(trend), likeness), 0.999999)
     likelihood = 2 * scipy.special.ndtr(-np.arctanh(strongest) * np.sqrt(len(means) - 3))
-    # A dozen means, as of the months, could not pass the usual test.
+    # So few means, such as twelve months, could never reach the usual level of significance.
     return bool(strongest > at_least and likelihood < max(chance, 0.04 * (len(means) < 20)))
 
 
@@ -162,9 +165,10 @@ def spacing(number: Profile) -> float:
 
 
 def numbers_rows(number: Profile) -> bool:
-    """Whether many values are neighbours and yet next to none is there twice.
+    """Whether the values number the rows: many differ by exactly 1, and hardly any repeats.
 
-    Among measurements, chance makes half as many ties as neighbours. A numbered list has none.
+    Measurements that lie so close together would also repeat, about once for every two such
+    neighbours.
     """
     neighbours = np.sum(np.diff(number.levels) == 1)
     ties = number.known.sum() - number.count
@@ -192,7 +196,7 @@ def codes_for_missing(values: np.ndarray) -> list[float]:
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     nines = np.isin(np.abs(levels), _CODES)
     negative = levels < 0
-    # Among amounts, a few negative values that are more common than zero are no tail of theirs.
+    # Among amounts, a whole negative value that is more common than zero is a code.
     common = counts > max(2, counts[levels == 0].sum())
     odd = negative & common & (levels % 1 == 0) & (negative.sum() <= 3) & (np.sum(levels >= 0) > 4)
     rest = levels[~(nines | odd)]
@@ -208,8 +212,9 @@ def codes_for_missing(values: np.ndarray) -> list[float]:
 def omits_zeros(values: np.ndarray, gaps: int, at_most: float = np.inf) -> bool:
     """Whether these are counts whose zeros were left out, which made that many `gaps`.
 
-    Any mixture of Poisson counts has at least ones² / (2 · twos) zeros (Chao 1984). Here several
-    are due, none is written, and there are enough gaps, but `at_most` so many for each.
+    Any mixture of Poisson counts has at least ones² / (2 · twos) zeros (Chao 1984). The answer is
+    yes if several zeros are due, none is written, and the gaps are enough to stand for them. There
+    may be `at_most` that many gaps for each zero that is due.
     """
     if not gaps or np.any(values < 1) or np.any(values % 1 > 0):
         return False

@@ -28,8 +28,21 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 def read_table(path: TableLike, **conventions: Any) -> Table:
     """Read a CSV, TSV, Excel or Parquet file, plain or compressed.
 
-    The keywords are the fields of `Conventions`, such as `decimal=","` or `missing=[-99]`. They
-    are needed only where a file is ambiguous, and an error then names the one to give.
+    Every analysis reads its table in this way. Call it yourself to see how a file is read, or to
+    settle something that is ambiguous in it. An error then names the keyword to give.
+
+    Args:
+        path: the file. A DataFrame works too.
+        **conventions: the fields of `covjax.data.Conventions`, such as `decimal=","`,
+            `missing=[-99]` or `ignore=["id"]`.
+
+    Returns:
+        A `Table`, which every analysis takes. Its `describe()` shows how each column was read.
+
+    Example:
+        >>> table = read_table(pd.DataFrame({"age": [34, -99, 71]}), missing=[-99])
+        >>> table.numbers("age").tolist()
+        [34.0, nan, 71.0]
     """
     if not isinstance(path, str | os.PathLike):
         return as_table(path, **conventions)
@@ -51,8 +64,13 @@ def read_table(path: TableLike, **conventions: Any) -> Table:
 def as_table(source: TableLike, name: str = "the table", **conventions: Any) -> Table:
     """A table from a path or a DataFrame, with `read_table`'s keywords.
 
-    A named index counts as columns. Errors call a DataFrame `name`, and count its rows from 0, as
-    `iloc` does.
+    Args:
+        source: a DataFrame, a file's path or a `Table`. A named index counts as columns.
+        name: what errors call a DataFrame. They count its rows from 0, as `iloc` does.
+        **conventions: the fields of `Conventions`.
+
+    Returns:
+        A `Table`. Later changes to the DataFrame do not reach it.
 
     >>> table = as_table(pd.DataFrame({"District ": ["01001", "NA"], "cases": ["1,5", None]}))
     >>> table.keys("district").tolist(), table.numbers("Cases").tolist()

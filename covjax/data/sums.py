@@ -1,4 +1,8 @@
-"""Rows that sum up others. They are known by their arithmetic, and a label only confirms it."""
+"""Rows that sum up others. They are known by their arithmetic, and a label only confirms it.
+
+The thresholds in this file are judgements, not fitted values. The tables in tests/door hold them
+to cases on either side.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -18,6 +22,7 @@ _PROOF = 12
 _SLACK = 0.05
 # Without a label, a sum may be off by this share, as when each part was rounded.
 _ROUNDING = 0.002
+# These two bound the time that the search takes on large tables.
 _SAMPLED_GROUPS = 30
 _MOST_KEYS = 6
 # A quick search of many labels, before the vocabulary looks at those that it finds.
@@ -146,7 +151,8 @@ def _groupings(keys: list[Profile], values: np.ndarray) -> Iterator[np.ndarray]:
 def _runs(values: np.ndarray) -> np.ndarray | None:
     """Each row's run, if the rows come in runs that each end in their own sum."""
     through = np.cumsum(values).round(6)
-    # A run's sum doubles what has been added since the run began.
+    # At a run's last row, the running total has grown by twice that row's value: once for the
+    # parts, and once for their sum.
     began = (through - 2 * values).round(6)
     possible = np.flatnonzero((values > 0) & (values > np.roll(values, 1)))
     if not np.any(began[possible] == 0):
@@ -166,14 +172,15 @@ def _proved(values: np.ndarray, groups: np.ndarray, labelled: np.ndarray) -> np.
         sample = np.flatnonzero(groups % (count // _SAMPLED_GROUPS) == 0)
         if np.count_nonzero(_evidence(values[sample], groups[sample], labelled[sample])[0]) < 5:
             return found
-    # Sums are half of everything, so a column whose largest value is small has none.
+    # If each group had a sum, those rows would hold half of the column's total. That cannot be
+    # where even the largest value is small.
     possible = 4 * count * values.max(axis=0) >= values.sum(axis=0)
     if not possible.any():
         return found
     bits, eligible = _evidence(values[:, possible], groups, labelled)
     best = pd.Series(bits).groupby(groups).idxmax().to_numpy()
     best = best[bits[best] > 0]
-    # Small counts add up by chance again and again, so equal evidence counts once.
+    # Small counts such as 1 + 1 = 2 often add up by chance, so each amount of evidence counts once.
     proved = np.unique(bits[best]).sum() >= _PROOF
     # A label such as Total is a category if most of the rows that have it are no sums.
     confirmed = 2 * labelled[best].sum() > labelled.sum() > 0
@@ -195,7 +202,7 @@ def _evidence(
     hits &= misfit <= values * np.where(labelled, _SLACK, _ROUNDING)[:, None]
     # Two large rows beside a few tiny ones each make up half of the group, and neither is a sum.
     hits &= pd.DataFrame(hits).groupby(codes).sum().to_numpy()[codes] == 1
-    # A design such as the doses 1, 2 and 3 has the same sum in group after group.
+    # The doses 1, 2 and 3 add up in every group, but always to the same value. Real sums vary.
     for column in np.flatnonzero(hits.sum(axis=0) > 2):
         repeats = np.unique(values[hits[:, column], column], return_counts=True)[1]
         hits[:, column] &= repeats.max() < 0.8 * repeats.sum()

@@ -1,9 +1,8 @@
 """A user's table: columns by name, as numbers, keys or dates, with errors that name the cell."""
 
-import dataclasses
+import html
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,10 @@ import pyarrow as pa
 from covjax.data import cells
 from covjax.data.cells import NO, NO_TEXT, NO_VALUE, YES, Parsed, among, matching, quote
 from covjax.data.column import CodedTexts
-from covjax.data.conventions import Conventions, as_names
 from covjax.data.dates import parse_dates
-from covjax.data.footers import count_footer_rows
 from covjax.data.layout import is_blank
 from covjax.data.numerals import nearly_numbers
-from covjax.data.sheet import Sheet
+from covjax.data.selection import RowSelection
 from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
 from covjax.options import option
@@ -25,132 +22,48 @@ from covjax.threads import in_threads
 
 Kind = Literal["empty", "number", "date", "flag", "text"]
 
+# Distinct texts that are tried as dates. A judgement: enough to show what most of them are.
 _KIND_SAMPLE = 1000
+_COLUMNS_SHOWN = 30
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Table:
+class Table(RowSelection):
     """Rows of a file or DataFrame, made by `read_table` or `as_table`.
 
     A column has no type until it is asked for as one, so 01001 is a key or a number as the
     caller needs. Names are matched without regard to letter case and stray spaces. "A,B" or a
     list names a key or a date that is spread over several columns.
-
-    Attributes:
-        rows: each row's position in the table as it was read.
-        left_out: each reason for which rows were dropped, with their `row_numbers`.
     """
-
-    _sheet: Sheet
-    rows: np.ndarray
-    left_out: tuple[tuple[str, np.ndarray], ...] = ()
-
-    @classmethod
-    def of(cls, sheet: Sheet) -> "Table":
-        if not len(sheet.row_numbers) and len(sheet.empty_rows) and sheet.header:
-            return cls(sheet, sheet.all_rows).with_empty_rows()
-        if not len(sheet.row_numbers) or not sheet.header:
-            raise InputError(f"There are no rows of data in {sheet.name}, only a header at most.")
-        sheet.footer_rows = count = count_footer_rows(sheet)
-        if not count:
-            return cls(sheet, sheet.all_rows)
-        first = sheet.row_numbers[-count]
-        sheet.notes += (f"Rows left out because they sum up the table: {count}, from row {first}.",)
-        return cls(sheet, sheet.all_rows[:-count])
-
-    def __len__(self) -> int:
-        return len(self.rows)
 
     def __repr__(self) -> str:
         return f"<Table {self.name!r}: {len(self)} rows, {len(self.columns)} columns>"
 
-    @property
-    def name(self) -> str:
-        return self._sheet.name
+    def _repr_html_(self) -> str:
+        columns = self.describe().to_html(index=False, max_rows=_COLUMNS_SHOWN, border=0)
+        # The classes keep a notebook's MathJax from reading dollar signs as formulas.
+        title = html.escape(repr(self)[1:-1])
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{title}</p>{columns}</div>'
 
-    @property
-    def origin(self) -> str:
-        """The file's path, which tells files of one name apart, or else the name."""
-        return self._sheet.path or self.name
+    def describe(self) -> pd.DataFrame:
+        """How each column was read: its kind, how many values are missing, and its first cells.
 
-    @property
-    def sha256(self) -> str:
-        """Hash of the file's bytes or the DataFrame's content, whichever rows were taken."""
-        return self._sheet.sha256
+        >>> from covjax import read_table
+        >>> frame = pd.DataFrame({"day": ["1.3.2020", "13.3.2020"], "n": ["7", "NA"]})
+        >>> read_table(frame).describe()
+          column    kind  missing          first cells
+        0    day    date        0  1.3.2020, 13.3.2020
+        1      n  number        1                7, NA
+        """
+        table = self.written_with()  # a copy, so that `columns_read` stays as it is
 
-    @property
-    def columns(self) -> list[str]:
-        """All names but those that the user said to ignore."""
-        return [one.name for one in self._sheet.columns if one.name not in self.conventions.ignore]
+        def about(name: str) -> tuple[object, ...]:
+            if self.columns.count(name) > 1:
+                return name, "named twice", pd.NA, ""
+            first = ", ".join(table.cell(name, row) for row in range(min(len(table), 3)))
+            return name, table.kind(name), table.missing(name).sum(), first
 
-    @property
-    def columns_read(self) -> list[str]:
-        """The columns that have been asked for so far, as by a model that predicts."""
-        return [name for name in self._sheet.asked_for() if name not in self.conventions.ignore]
-
-    @property
-    def conventions(self) -> Conventions:
-        return self._sheet.given
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """Sentences for the output on rows that were not read as data, such as a title."""
-        return self._sheet.notes
-
-    @property
-    def rows_read(self) -> int:
-        """How many rows of data the source has, whichever were taken."""
-        return len(self._sheet.row_numbers) - self._sheet.footer_rows
-
-    @property
-    def row_numbers(self) -> np.ndarray:
-        """Each row's number as errors give it: the one that a spreadsheet would show."""
-        return self._sheet.row_numbers[self.rows]
-
-    def has(self, name: str) -> bool:
-        return self._sheet.has(name)
-
-    def column(self, name: str | Sequence[str]) -> str:
-        """The column's name as the table spells it."""
-        return self._sheet.find(name).name
-
-    def optional(self, name: str | Sequence[str] | None) -> str | None:
-        """`column`, or None if no name was given."""
-        return self.column(name) if name is not None and any(as_names(name)) else None
-
-    def parts(self, name: str | Sequence[str]) -> list[str]:
-        """The names of the columns in a key such as "A,B"."""
-        return [self.column(part) for part in self._sheet.parts(name)]
-
-    def take(self, rows: np.ndarray | Sequence[int] | slice, reason: str = "") -> "Table":
-        """Some rows, by position or mask. With a `reason`, the others are recorded as left out."""
-        if not reason:
-            return Table(self._sheet, self.rows[rows], self.left_out)
-        dropped = np.delete(self.row_numbers, rows)
-        left_out = (*self.left_out, (reason, dropped))
-        return Table(self._sheet, self.rows[rows], left_out) if len(dropped) else self
-
-    def with_empty_rows(self) -> "Table":
-        """The table with the file's rows of empty cells, for when every value may be missing."""
-        sheet = self._sheet
-        if not len(sheet.empty_rows) or len(self) < self.rows_read:
-            return self
-        numbers = _merged(self.row_numbers, sheet.empty_rows)
-        rows = pd.Index(sheet.row_numbers).get_indexer(numbers)
-        return Table.of(
-            dataclasses.replace(
-                sheet,
-                cells=lambda i: sheet.cells(i).take(pa.array(rows, mask=rows < 0)),
-                row_numbers=numbers,
-                empty_rows=numbers[:0],
-                notes=tuple(note for note in sheet.notes if not note.startswith("Empty rows")),
-            )
-        )
-
-    def written_with(self, **conventions: Any) -> "Table":
-        """The same rows, read with other `Conventions`."""
-        given = dataclasses.replace(self.conventions, **conventions)
-        return dataclasses.replace(self, _sheet=dataclasses.replace(self._sheet, given=given))
+        headings = ["column", "kind", "missing", "first cells"]
+        return pd.DataFrame(map(about, self.columns), columns=headings)
 
     def numbers(self, name: str) -> np.ndarray:
         """The column as float64, NaN where missing."""
@@ -178,7 +91,7 @@ class Table:
         codes, texts = self._selected(self._sheet.find(name).keys())
         used = np.flatnonzero(np.bincount(codes, minlength=len(texts)))
         order = texts.take(used).to_pandas()
-        if matching(texts, r"\d*").all():  # by value, so that a lost zero moves nothing
+        if matching(texts, r"\d*").all():  # sorted by value, so that 01 and 1 rank alike
             order = order.str.zfill(order.str.len().max()).where(order != "", "")
         used = used[order.argsort()]
         ranks = np.zeros(len(texts), np.intp)
@@ -200,7 +113,8 @@ class Table:
     def times(self, name: str) -> np.ndarray:
         """Dates as datetime64[D], or plain numbers, such as a day index, as float64.
 
-        20200301 is a date. A spreadsheet's 43891 counts days either way, so its name may decide.
+        20200301 is a date. 43891 may be a spreadsheet's date or a plain number. Both count days,
+        so it is safe to let the column's name decide.
         """
         if self.kind(name) != "number":
             return self.dates(name)
@@ -248,7 +162,8 @@ class Table:
         used = np.bincount(codes, minlength=len(texts)) > 0
         if _are_flags(texts.filter(used)):
             return "flag"
-        # However many cells say <5, the others are measurements. Bands and a 0 are categories.
+        # Cells such as <5 count as numbers, unless 0 is the only plain number beside them.
+        # A column such as 0, <5, 5-9 holds bands, which are categories.
         measured = read and np.any(np.abs(parsed.values) > 0)
         nearly = measured and nearly_numbers(texts)[codes][parsed.unread].sum()
         if read and read + nearly > unread - nearly:
@@ -318,38 +233,6 @@ class Table:
             f"the column that tells them apart{hint}."
         )
 
-    def cell(self, name: str, row: int | np.integer) -> str:
-        """One cell as it is written."""
-        return cells.spell(self._sheet.find(name).cells()[int(self.rows[row])].as_py())
-
-    def error(self, column: str, row: int | np.integer, problem: str) -> InputError:
-        """An error about one cell. `problem` follows the value: "is negative. Correct it"."""
-        place = f"{self.name}, column {quote(self.column(column))}, row {self._row(row)}"
-        return InputError(f"{place}: {quote(self.cell(column, row))} {problem.rstrip('.')}.")
-
-    def aligned(self, results: pd.DataFrame) -> pd.DataFrame:
-        """`results`, which has a row for each of this table's, laid out like the source.
-
-        A DataFrame's results get its index. A file's get its numbers in a column `row`. Rows
-        that are no data, being empty or a total, are there too, without values.
-        """
-        sheet = self._sheet
-        results = results.drop(columns="row", errors="ignore").set_axis(self.row_numbers)
-        numbers = self.row_numbers
-        if len(self) >= self.rows_read:
-            # Spreadsheets leave rows of bare separators below a table.
-            within = (sheet.empty_rows < numbers.max(initial=0)) | (len(sheet.header) == 1)
-            numbers = _merged(sheet.row_numbers, sheet.empty_rows[within])
-            results = results.reindex(numbers) if len(numbers) > len(self) else results
-        if sheet.index is not None:
-            return results.set_axis(sheet.index[results.index])
-        return results.reset_index(names="row")
-
-    @property
-    def _selection(self) -> np.ndarray | slice:
-        """`rows`, or a slice if they are all in their order, which saves a copy."""
-        return slice(None) if self.rows is self._sheet.all_rows else self.rows
-
     def _selected(self, column: CodedTexts) -> CodedTexts:
         return CodedTexts(column.codes[self._selection], column.texts)
 
@@ -376,14 +259,6 @@ class Table:
     def _require(self, name: str, bad: np.ndarray, problem: str) -> None:
         if bad.any():
             raise self.error(name, np.argmax(bad), problem)
-
-    def _row(self, row: int | np.integer) -> int:
-        return int(self._sheet.row_numbers[self.rows[row]])
-
-
-def _merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Two sorted sets of row numbers as one. A stable sort merges them in a single pass."""
-    return np.sort(np.concatenate([first, second]), kind="stable")
 
 
 def _are_flags(texts: pa.Array) -> bool:

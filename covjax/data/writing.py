@@ -14,6 +14,7 @@ from covjax.data.cells import FORMULA, from_series, is_text, matching, spell, sp
 from covjax.threads import in_threads
 from covjax.writing import whole
 
+# Threads format this many rows each. A judgement: a piece is then a few megabytes.
 _PIECE_ROWS = 2**17
 _NUMBER = r"[-+](?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
@@ -22,6 +23,17 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike) -> None:
     """Write the frame, without its index, as UTF-8. The file appears whole or not at all.
 
     Text that a spreadsheet would run as a formula, such as =1+1, gets a leading apostrophe.
+
+    Args:
+        frame: the table.
+        path: the file, which is replaced if it exists.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     write_csv(pd.DataFrame({"note": ["=1+1"]}), file := pathlib.Path(folder, "a.csv"))
+        ...     file.read_text().split()
+        ['note', "'=1+1"]
     """
     header = _inert(pa.array([spell(label) for label in frame.columns], pa.string())).to_pylist()
     columns, texts = zip(*in_threads(_cells, (series for _, series in frame.items())), strict=True)
@@ -63,7 +75,7 @@ def _inert(texts: pa.Array) -> pa.Array:
 
 
 def _cells(series: pd.Series) -> tuple[pa.Array | pa.ChunkedArray, pa.Array]:
-    """Numbers as they are, and all else as guarded text; and the texts that it may hold."""
+    """The cells to write, and the distinct texts among them. Only numbers stay as they are."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         (values, texts), codes = (
             _cells(series.cat.categories.to_series()),

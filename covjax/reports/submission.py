@@ -48,7 +48,7 @@ def report(result: Submission) -> Report:
 def _findings(result: Submission, last: RoundFile) -> list[str]:
     targets, count = list(last.outlooks), len(result.rounds)
     if count == 1:
-        due = f" It is due on {last.round.due}." * pd.notna(last.round.due)
+        due = f" Its deadline: {last.round.due}." * pd.notna(last.round.due)
         findings = [f"{last.path} forecasts {listed(targets)}, and follows tasks.json.{due}"]
     else:
         findings = [

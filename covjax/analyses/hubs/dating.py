@@ -18,7 +18,7 @@ from covjax.errors import InputError
 from covjax.options import option
 
 _WITNESSES = 3  # files whose dates vote, so that one faulty submission decides nothing
-_LARGEST_CALENDAR_BYTES = 2**22
+_LARGEST_CALENDAR_BYTES = 2**22  # a larger file is taken for data, and not searched for a calendar
 
 
 class Calendar(NamedTuple):

@@ -27,7 +27,7 @@ SCENARIO = "scenario_id"
 
 # The names that the hubverse, scoringutils and the older hubs give to the observed values.
 _VALUES = ("observed", "observation", "oracle_value", "truth", "value")
-_LARGEST_LIST_BYTES = 2**20
+_LARGEST_LIST_BYTES = 2**20  # a larger file is taken for data, and not searched for names
 
 
 def first_of(table: Table, *names: str | None) -> str | None:

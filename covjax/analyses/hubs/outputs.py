@@ -15,7 +15,7 @@ from covjax.analyses.hubs.tasks import Choices, ModelTask, OutputType, Round
 from covjax.errors import InputError
 
 _USUAL_SAMPLES = 100  # where a hub allows a range
-_VALUES_FOR_A_MEAN = 1000
+_VALUES_FOR_A_MEAN = 1000  # evenly spaced quantiles whose average is the mean; a judgement
 _TYPES = {
     "character": pa.string(),
     "double": pa.float64(),

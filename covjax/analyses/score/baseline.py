@@ -19,7 +19,7 @@ from covjax.data.cells import quote
 from covjax.errors import InputError
 from covjax.options import option
 
-_BASELINE_SAMPLES = 100
+_BASELINE_SAMPLES = 100  # as many as FluSight asks of a model
 
 
 def choose_baseline(wanted: str | None, models: Sequence[str]) -> str:

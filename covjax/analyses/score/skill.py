@@ -7,6 +7,8 @@ divides that by the baseline's.
 
 import numpy as np
 
+# Both are judgements. A thousand resamples are the usual number for a 95% interval, and fewer
+# than five rounds have too few distinct resamples to give one.
 DRAWS = 1000
 FEWEST_ROUNDS = 5
 
