@@ -10,6 +10,7 @@ import inspect
 import json
 import os
 import time
+import types
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
@@ -50,16 +51,24 @@ def _run(help: str, *flags: str, **settings: Any) -> Any:
     return typer.Option(*flags, help=help, rich_help_panel="Run", **settings)
 
 
-def _reading(help: str, metavar: str | None = None) -> Any:
+def _reading(help: str, metavar: str | None = None, *flags: str) -> Any:
     return typer.Option(
-        help=help, metavar=metavar, rich_help_panel="Reading (only if a message asks)"
+        *flags, help=help, metavar=metavar, rich_help_panel="Reading (only if a message asks)"
     )
+
+
+def _checked_seed(seed: int) -> int:
+    if not 0 <= seed < 2**31:
+        raise InputError(f"--seed must be from 0 to {2**31 - 1:,}, not {seed:,}.")
+    return seed
 
 
 @dataclasses.dataclass
 class Options:
-    out: Annotated[Path | None, _run("The run folder; by default, a new one in runs/.")] = None
-    seed: Annotated[int, _run("Decides folds and starting weights.", min=0, max=2**31 - 1)] = 0
+    out: Annotated[
+        Path | None, _run("The run folder; by default, a new one in runs/.", metavar="DIR")
+    ] = None
+    seed: Annotated[int, _run("Decides folds and starting weights.", callback=_checked_seed)] = 0
     device: Annotated[Literal["auto", "cpu", "gpu"], _run("Where to compute.")] = "auto"
     as_json: Annotated[bool, _run("Print the summary alone, as JSON.", "--json")] = False
     overwrite: Annotated[bool, _run("Replace the run in --out.", "--overwrite")] = False
@@ -75,9 +84,12 @@ class Options:
     real: Annotated[str | None, _reading("Values that only look like codes.", "VALUE,…")] = None
     categories: Annotated[str | None, _reading("Columns that are labels.", "A,B,…")] = None
     ignore: Annotated[str | None, _reading("Columns that take no part.", "A,B,…")] = None
-    keep_sums: Annotated[bool, _reading("Rows that sum up others are data.")] = False
+    keep_sums: Annotated[
+        bool, _reading("Rows that sum up others are data.", None, "--keep-sums")
+    ] = False
 
 
+_VALUE_NAMES = {str: "NAME", list[str]: "NAME", int: "N", float: "NUMBER", Path: "PATH", bool: ""}
 _READING_LISTS = ("missing", "real", "categories", "ignore")
 
 
@@ -171,6 +183,8 @@ def command(function: Callable[..., "Report"], uses_jax: bool = True) -> Callabl
         _execute(function, arguments, options, uses_jax)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    for parameter in parameters:
+        _name_value(parameter)
     wrapper.__name__, wrapper.__doc__ = function.__name__, function.__doc__
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -178,6 +192,14 @@ def command(function: Callable[..., "Report"], uses_jax: bool = True) -> Callabl
 
 
 command_without_jax = functools.partial(command, uses_jax=False)
+
+
+def _name_value(parameter: inspect.Parameter) -> None:
+    """Let the help call an option's value NAME or N, where it would show a Python type."""
+    kind, settings = get_args(parameter.annotation)
+    kinds = get_args(kind) if isinstance(kind, types.UnionType) else [kind]
+    if isinstance(settings, typer.models.OptionInfo) and settings.metavar is None:
+        settings.metavar = _VALUE_NAMES.get(kinds[0])
 
 
 def _paths(parameter: inspect.Parameter, value: Any) -> list[Path]:

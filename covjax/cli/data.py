@@ -18,7 +18,10 @@ app = typer.Typer(
 @app.command("list")
 def list_sources(
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON, with every file's address and SHA-256.")
+        bool,
+        typer.Option(
+            "--json", metavar="", help="Print JSON, with every file's address and SHA-256."
+        ),
     ] = False,
 ) -> None:
     """Show every source with its files, publishers and licences. Downloads nothing.
@@ -76,7 +79,7 @@ def export_source(
         Path | None, typer.Option(metavar="FILE", help="Where to write; by default, NAME.csv.")
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an existing file.")
+        bool, typer.Option("--overwrite", metavar="", help="Replace an existing file.")
     ] = False,
 ) -> None:
     """Write a source's tidy table as CSV.
