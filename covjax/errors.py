@@ -10,6 +10,11 @@ class InputError(ValueError):
     """Bad data or settings. The message names the cause and what to change.
 
     The command line prints it without a traceback and exits with 2.
+
+    >>> import covjax
+    >>> covjax.train("atlantis")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    covjax.errors.InputError: There is no study 'atlantis'. ...
     """
 
 

@@ -1,6 +1,9 @@
 """Scores of quantile, sample and point forecasts, in float64 on the host."""
 
+from typing import TypeAlias
+
 import numpy as np
+from jaxtyping import Float
 
 LEVELS = np.array([0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99])
 """The 23 quantile levels of the COVID-19 forecast hubs."""
@@ -8,25 +11,46 @@ MEDIAN = len(LEVELS) // 2
 PARTS = ("dispersion", "overprediction", "underprediction")
 SCORES = ("wis", *PARTS, "wis_log", "absolute_error", "coverage_50", "coverage_95")
 
+# A value for each forecast, in an array of any shape.
+PerForecast: TypeAlias = Float[np.ndarray, "*forecasts"]
+Quantiles: TypeAlias = Float[np.ndarray, "*forecasts levels"]
+Levels: TypeAlias = Float[np.ndarray, " levels"]
 
-def quantile_score(observed: np.ndarray, predicted: np.ndarray, levels: np.ndarray) -> np.ndarray:
+
+def quantile_score(observed: PerForecast, predicted: Quantiles, levels: Levels) -> Quantiles:
     """Twice the pinball loss, which for the median is the absolute error. JAX arrays work too.
 
-    `predicted` is (..., levels) and `observed` is (...).
+    Args:
+        observed: what happened.
+        predicted: the quantiles that were forecast.
+        levels: their levels, between 0 and 1.
+
+    Returns:
+        Each quantile's score, in the units of `observed`. Lower is better.
+
+    Example:
+        >>> quantile_score(np.array(5.0), np.array([3.0, 3.0]), np.array([0.25, 0.5])).tolist()
+        [1.0, 2.0]
     """
     excess = predicted - observed[..., None]
     return 2 * ((excess > 0) - levels) * excess
 
 
 def interval_scores(
-    observed: np.ndarray, predicted: np.ndarray, levels: np.ndarray
-) -> dict[str, np.ndarray]:
+    observed: PerForecast, predicted: Quantiles, levels: Levels
+) -> dict[str, PerForecast]:
     """Each forecast's weighted interval score (Bracher et al. 2021), its parts, and coverage.
 
-    `levels` rise and are symmetric about 0.5. `wis` is the mean quantile score, and the sum of
-    `dispersion` (wide intervals), `overprediction` (a forecast too high) and `underprediction`.
-    `wis_log` is the same for log(1 + x), with negative values as 0 (Bosse et al. 2023). What
-    needs a level that is absent is NaN.
+    Args:
+        observed: what happened.
+        predicted: the quantiles that were forecast.
+        levels: their levels, which rise and are symmetric about 0.5.
+
+    Returns:
+        An array for each name in `SCORES`. `wis` is the mean quantile score, and the sum of
+        `dispersion` (wide intervals), `overprediction` (a forecast too high) and
+        `underprediction`. `wis_log` is the same for log(1 + x), with negative values as 0 (Bosse
+        et al. 2023). A score that needs a level that is absent is NaN.
 
     >>> scores = interval_scores(np.array(9.0), np.array([2.0, 4, 6]), np.array([0.25, 0.5, 0.75]))
     >>> [round(float(scores[name] * 3), 9) for name in ("wis", "dispersion", "underprediction")]
@@ -62,11 +86,20 @@ def interval_scores(
     }
 
 
-def sample_scores(observed: np.ndarray, samples: np.ndarray) -> dict[str, np.ndarray]:
-    """The continuous ranked probability score of samples, as (..., samples), and coverage.
+def sample_scores(
+    observed: PerForecast, samples: Float[np.ndarray, "*forecasts samples"]
+) -> dict[str, PerForecast]:
+    """The continuous ranked probability score of samples, and coverage.
 
     The CRPS is E|X - y| - E|X - X'| / 2 under the samples' own distribution (Gneiting and Raftery
     2007). Intervals and the median come from their quantiles.
+
+    Args:
+        observed: what happened.
+        samples: equally likely draws from each forecast.
+
+    Returns:
+        `crps`, `crps_log`, `coverage_50`, `coverage_95`, and the `point_scores` of the median.
 
     >>> float(sample_scores(np.array(3.0), np.array([2.0, 0]))["crps"])
     1.5
@@ -89,8 +122,20 @@ def sample_scores(observed: np.ndarray, samples: np.ndarray) -> dict[str, np.nda
     }
 
 
-def point_scores(observed: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
-    """The absolute error, in the target's units and on the log scale."""
+def point_scores(observed: PerForecast, predicted: PerForecast) -> dict[str, PerForecast]:
+    """The absolute error, in the target's units and on the log scale.
+
+    Args:
+        observed: what happened.
+        predicted: one number for each forecast.
+
+    Returns:
+        `absolute_error`, and `absolute_error_log`, which is the same for log(1 + x).
+
+    Example:
+        >>> float(point_scores(np.array(3.0), np.array(1.0))["absolute_error"])
+        2.0
+    """
     return {
         "absolute_error": np.abs(predicted - observed),
         "absolute_error_log": np.abs(_log_scale(predicted) - _log_scale(observed)),

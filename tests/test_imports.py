@@ -32,8 +32,8 @@ def is_for_type_checkers(node):
 
 def imports(path):
     tree = ast.parse(path.read_text(encoding="utf-8"))
-    if path == PACKAGE / "results.py" or path == PACKAGE / "__init__.py":
-        # These two name the types of higher layers, for editors alone.
+    if path == PACKAGE / "results.py":
+        # It names the types of higher layers, for editors alone.
         tree.body = [node for node in tree.body if not is_for_type_checkers(node)]
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import typer
 
+import covjax
 from covjax.cli import data
 from covjax.cli.branches import branches
 from covjax.cli.compare import compare
@@ -22,7 +23,8 @@ from covjax.errors import InputError, printable
 from covjax.options import command_line
 
 app = typer.Typer(
-    help="Train thousands of small epidemic models at once, and learn what they really show.",
+    help="Train thousands of small epidemic models at once, and learn what they really show.\n\n"
+    "Example: covjax train --study germany",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -33,11 +35,11 @@ app.add_typer(data.app, name="data")
 
 
 @app.callback(invoke_without_command=True)
-def _options(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+def _options(
+    version: bool = typer.Option(False, "--version", metavar="", help="Show the version."),
+) -> None:
     if version:
-        from importlib import metadata
-
-        typer.echo(f"covjax {metadata.version('covjax')}")
+        typer.echo(f"covjax {covjax.__version__}")
         raise typer.Exit
 
 

@@ -9,11 +9,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import covjax
 from covjax.saving import FORMAT_VERSION
 
 MANIFEST = "manifest.json"
 
-_LIBRARIES = ("covjax", "jax", "jaxlib", "flax", "optax", "numpy", "scipy", "pandas")
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy", "pandas")
 # What Finder and Explorer leave in any folder that they show.
 _LITTER = re.compile(r"(?i)\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
 # FAT, the coarsest file system, keeps times to two seconds.
@@ -22,7 +23,8 @@ _CLOCK_SECONDS = 2
 
 def describe(folder: Path, about: Mapping[str, Any]) -> dict[str, Any]:
     """The manifest of a finished `folder`: `about`, with versions and each file's SHA-256."""
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    versions = {"python": platform.python_version(), "covjax": covjax.__version__}
+    versions |= {name: version(name) for name in _LIBRARIES}
     files = {name: _sha256(path) for name, path in contents(folder).items()}
     return {"format_version": FORMAT_VERSION, **about, "versions": versions, "files": files}
 

@@ -8,12 +8,12 @@ import shutil
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+import covjax
 from covjax.data import write_csv
 from covjax.errors import InputError
 from covjax.options import option
@@ -41,7 +41,7 @@ class Draft:
 
     def begin(self, identity: Mapping[str, Any], resume: bool) -> None:
         """Start afresh, or with `resume` keep the chunks of a run of the same `identity`."""
-        identity = plain({**identity, "covjax version": version("covjax")})
+        identity = plain({**identity, "covjax version": covjax.__version__})
         record = self.work / "identity.json"
         if resume and self.chunks.exists():
             before = json.loads(record.read_bytes())

@@ -31,7 +31,23 @@ _DAMAGE = OSError, ValueError, LookupError, TypeError, AttributeError, safetenso
 
 
 def save(model: Any, folder: str | os.PathLike) -> None:
-    """Write a `Fit`, or the `.model` of an analysis, into a folder that holds no model yet."""
+    """Write a `Fit`, or the `.model` of an analysis, into a folder that holds no model yet.
+
+    Args:
+        model: a `Fit`, or the `.model` of a result.
+        folder: where to write `model.json` and `model.safetensors`. It is made if need be.
+
+    Raises:
+        InputError: if the folder holds a model already, or `model` is of a kind that is not saved.
+
+    Example:
+        >>> import tempfile, covjax, pandas as pd
+        >>> model = covjax.risk(pd.DataFrame({"fever": ["yes"]})).model
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     save(model, folder)
+        ...     sorted(os.listdir(folder))
+        ['model.json', 'model.safetensors']
+    """
     folder = Path(folder).expanduser()
     if (folder / _STRUCTURE).exists() or (folder / _WEIGHTS).exists():
         raise InputError(f"{folder} already holds a model. Choose another folder.")
@@ -45,10 +61,27 @@ def save(model: Any, folder: str | os.PathLike) -> None:
         weights_file.write_bytes(weights)
 
 
-def load(folder: str | os.PathLike, module: "nn.Module | None" = None) -> Any:
-    """The model in a run folder, or one written by `save`. It has a `predict` method.
+def load(folder: str | os.PathLike, module: Any = None) -> Any:
+    """Open the model in a run folder, or one written by `save`. Nothing in it is executed.
 
-    Code is never saved, so a model made from your own Flax module needs that `module` again.
+    Args:
+        folder: the run's folder, of this covjax or an earlier one.
+        module: code is never saved, so a model made from your own module needs it again.
+
+    Returns:
+        What was saved: a `Fit`, whose `predict` takes arrays, or a `SavedModel`, whose `predict`
+        takes a table.
+
+    Raises:
+        InputError: if the folder holds no model, or a damaged one, or one of a newer covjax.
+
+    Example:
+        >>> import tempfile, covjax, pandas as pd
+        >>> people = pd.DataFrame({"contact": ["no", "yes"]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     save(covjax.risk(people).model, folder)
+        ...     load(folder).predict(people)["level"].tolist()
+        ['low', 'high']
     """
     folder = Path(folder).expanduser()
     if not (folder / _STRUCTURE).is_file():

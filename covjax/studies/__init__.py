@@ -7,7 +7,7 @@ import importlib
 import inspect
 from collections.abc import Iterable
 from types import ModuleType
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
 from covjax.errors import InputError
 from covjax.options import option
@@ -15,8 +15,41 @@ from covjax.options import option
 Study = Literal["germany", "toy", "vaccination", "china", "risk"]
 
 
+if TYPE_CHECKING:
+    from covjax.studies.china.study import ChinaStudy
+    from covjax.studies.germany.study import GermanStudy
+    from covjax.studies.risk.study import RiskStudy
+    from covjax.studies.toy.study import Toy
+    from covjax.studies.vaccination.records import Vaccination
+
+
+@overload
+def train(study: Literal["germany"], **options: Any) -> "GermanStudy": ...
+@overload
+def train(study: Literal["toy"], **options: Any) -> "Toy": ...
+@overload
+def train(study: Literal["vaccination"], **options: Any) -> "Vaccination": ...
+@overload
+def train(study: Literal["china"], **options: Any) -> "ChinaStudy": ...
+@overload
+def train(study: Literal["risk"], **options: Any) -> "RiskStudy": ...
 def train(study: Study, **options: Any) -> Any:
-    """Run a study and give its record. The options are those of the study's `run`."""
+    """Run a paper's study: its own protocol, and the sound one beside it. Nothing is written.
+
+    Args:
+        study: "germany", "toy", "vaccination", "china" or "risk".
+        **options: those of the study's `run`, such as `covjax.studies.germany.run`. Every study
+            takes `seed`, `runner` and `progress`.
+
+    Returns:
+        The study's record, with its tables and its `summary()`.
+
+    Example:
+        The German study needs no download.
+
+        >>> study = train("germany", progress=True)  # doctest: +SKIP
+        >>> study.write_report("runs/germany")  # doctest: +SKIP
+    """
     return load_study(study, options).run(**options)
 
 

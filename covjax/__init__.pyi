@@ -1,0 +1,39 @@
+# The public names. Editors read this file, and so does `__init__.py`.
+from . import data as data
+from . import losses as losses
+from . import metrics as metrics
+from . import models as models
+from . import training as training
+from .analyses.branches import branches as branches
+from .analyses.compare import compare as compare
+from .analyses.forecast import forecast as forecast
+from .analyses.hubs import submit as submit
+from .analyses.risk import risk as risk
+from .analyses.score import score as score
+from .analyses.search import search as search
+from .data import Table as Table
+from .data import read_table as read_table
+from .errors import InputError as InputError
+from .execution import Runner as Runner
+from .execution import Sweep as Sweep
+from .execution import configure as configure
+from .execution import fit_in_parts as fit_in_parts
+from .execution import fit_many as fit_many
+from .execution import predict_many as predict_many
+from .models import CNN as CNN
+from .models import GRU as GRU
+from .models import LSTM as LSTM
+from .models import MLP as MLP
+from .results import Result as Result
+from .results import SavedModel as SavedModel
+from .saving import load as load
+from .saving import save as save
+from .studies import train as train
+from .training import Fit as Fit
+from .training import Recipe as Recipe
+from .training import Stages as Stages
+from .training import Status as Status
+from .training import Variant as Variant
+from .training import fit as fit
+
+__version__: str
