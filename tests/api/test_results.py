@@ -1,5 +1,7 @@
 import io
 import json
+import sys
+import types
 
 import pandas as pd
 import pytest
@@ -60,6 +62,24 @@ def test_the_short_form_leaves_the_rest_to_the_page(tmp_path):
         assert text in page
         assert text not in repr(report) + report._repr_html_()
     assert "20 more rows" in repr(report)
+
+
+def test_a_notebook_gets_one_bar_that_is_cleared_at_the_end(monkeypatch, capsys):
+    shown = []
+
+    def display(forms, raw, display_id=None):
+        shown.append((display_id, forms["text/html"]))
+        return types.SimpleNamespace(update=display)
+
+    shell = types.SimpleNamespace(kernel=None)
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
+    monkeypatch.setitem(sys.modules, "IPython.display", types.SimpleNamespace(display=display))
+    bar = with_progress(None, True).progress
+    for label, share in ("<a>", 0.5), ("<a>", 1), ("b", 0), ("b", 1), ("b", 1):
+        bar(label, share)
+    assert [is_new for is_new, _ in shown] == [True, None, None, None]
+    assert shown[0][1] == '<progress value="0.500"></progress> 50% &lt;a&gt;'
+    assert shown[-1][1] == capsys.readouterr().err == ""
 
 
 def test_progress_adds_a_bar_and_leaves_the_callers_runner_alone(capsys):

@@ -92,6 +92,13 @@ def test_a_location_is_found_by_its_code_or_its_name(hub, entered):
         covjax.score(hub=hub.folder, exclude=["01", "02", "All"])
 
 
+def test_progress_is_shown_only_when_asked(hub, entered, capsys):
+    covjax.score(hub=hub.folder)
+    assert capsys.readouterr().err == ""
+    covjax.score(hub=hub.folder, progress=True)
+    assert "Reading the hub" in capsys.readouterr().err
+
+
 def test_a_name_that_two_locations_share_is_refused(hub, entered):
     hub.data = hub.data.replace({"Borland": "Aland"})
     with pytest.raises(covjax.InputError, match="could be any of '01', '02'"):

@@ -75,7 +75,7 @@ def hub_data(hub: Hub, question: Question, first: str, setting: str) -> Table:
     files = f"Each of {names}" if found else "No file"
     raise InputError(
         f"{files} in {folder} says that it holds {quote(question.name)}. Name the file to use "
-        f"({setting})."
+        f"with {setting}."
     )
 
 
@@ -220,7 +220,8 @@ def _is_label(table: Table, name: str) -> bool:
 def _best_match(columns: Mapping[str, np.ndarray], wanted: Collection[str]) -> str | None:
     """The column that holds most of the wanted values, if any holds one."""
     keys = set(map(comparable, wanted))
-    # Among equals, the one with the fewest other values: counts could pass for locations 1, 2, 3.
+    # A column of counts may hold the codes 1, 2 and 3 by chance. So in a tie, the column with
+    # fewer distinct values wins.
     fits = {
         n: (len(keys.intersection(map(comparable, own))), -len(own)) for n, own in columns.items()
     }
@@ -243,7 +244,8 @@ def with_hub_roles(usage: Usage | None, question: Question | None) -> Usage | No
     chose = dict.fromkeys(["target", *(question.keys if question else ())], "target's name")
     table, chose = usage.table, chose | {AS_OF: "version"}
     more = {table.column(name): role for name, role in chose.items() if table.has(name)}
-    return dataclasses.replace(usage, roles=more | dict(usage.roles))
+    more = {name: role for name, role in more.items() if name not in usage.roles}
+    return dataclasses.replace(usage, roles=usage.roles | more)
 
 
 def listed_names(hub: Hub, question: Question) -> dict[str, str]:
@@ -268,7 +270,7 @@ def location_names(table: Table, unit: str | None) -> dict[str, str]:
             codes, texts = table.levels(column)
             pairs = pd.DataFrame({"place": places, "name": codes})[texts[codes] != ""]
             pairs = pairs.drop_duplicates()
-            # A few places may share a name. A state's name beside each county names no county.
+            # A few places may share a name. If most do, the column names their state instead.
             if pairs["place"].is_unique and 2 * pairs["name"].nunique() > len(pairs):
                 first = table.take(np.unique(table.levels(unit)[0], return_index=True)[1])
                 parts = zip(*map(first.keys, (column, *others)), strict=True)

@@ -126,7 +126,8 @@ class TargetSeries:
         columns, table = self.columns, self.table.take(rows)
         if run.keywords.get("cumulative") is None and self._labelled:
             run = functools.partial(run, cumulative=says_total(question.name))
-        for _ in range(2):  # again only if the forecast sets out before the last data
+        # A second pass is needed only if the forecast starts from a date before the last data.
+        for _ in range(2):
             made = run(
                 table,
                 target=columns.target,

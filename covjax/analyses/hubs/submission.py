@@ -201,7 +201,9 @@ def _read_targets(
     given, found = None if table is None else as_table(table), {}
     for question in map(hub.question, names):
         if given is None:
-            own = hub_data(hub, question, TIME_SERIES, either(python="table=", command="FILE"))
+            own = hub_data(
+                hub, question, TIME_SERIES, either(python="table=", command="the argument FILE")
+            )
         else:
             own = of_target(given, question)
             if len(names) > 1 and len(own) == len(given) and not given.has(question.name):
@@ -241,7 +243,7 @@ def _rounds(series: TargetSeries, wanted: Date | None, start: np.datetime64 | No
         with contextlib.suppress(InputError):
             reach[position] = series.last_date(one)
     if not reach:
-        series.last_date(rounds[-1])  # says why
+        series.last_date(rounds[-1])  # raises the error that says why no round has data
     last = max(reach, key=lambda position: str(reach[position]))
     if start is None:
         return [rounds[last]]

@@ -161,7 +161,8 @@ def _model_task(task: Mapping[str, Any]) -> ModelTask:
 
 def _choices(values: Mapping[str, Any]) -> Choices:
     required, optional = (values.get(key) or [] for key in ("required", "optional"))
-    # Before schema 4, a column that stays empty has the one value "NA". Else that is Namibia.
+    # Before schema 4, a column that stays empty has the one value "NA".
+    # Beside other values, "NA" is the code of Namibia.
     if [*required, *optional] == ["NA"]:
         return Choices()
     numeric = not any(isinstance(value, str) for value in (*required, *optional))

@@ -56,6 +56,7 @@ def score(
     reference_date: ReferenceDate | None = None,
     horizon_zero: int = 0,
     seed: int = 0,
+    progress: bool = False,
 ) -> Scores:
     """Score forecasts against what happened, and rank their models.
 
@@ -79,6 +80,7 @@ def score(
             whose period was not yet reported, or "last-data" for the last date that was.
         horizon_zero: days from a round's date to the end of horizon 0, in a hub without end dates.
         seed: decides the resampling behind the intervals.
+        progress: whether to show a progress bar while a hub's files are read.
 
     Returns:
         Each forecast's `scores`, and the models' `ranking()`.
@@ -107,7 +109,7 @@ def score(
     if folder and question:
         given = hub_data(folder, question, ORACLE, option("truth")) if truth is None else truth
         table = as_table(given)
-        entries = sources.from_hub(folder, question, tables, cut, horizon_zero)
+        entries = sources.from_hub(folder, question, tables, cut, horizon_zero, progress)
         period = period or question.period
     elif tables and truth is not None:
         table, entries = as_table(truth), sources.from_tables(tables, target)

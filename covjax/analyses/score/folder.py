@@ -24,6 +24,7 @@ from covjax.analyses.score.runs import table_runs
 from covjax.analyses.score.submissions import Part, read_part
 from covjax.data import as_table, read_table
 from covjax.errors import InputError
+from covjax.progress import counting
 from covjax.threads import in_threads
 
 # Timed from 8 to 40 MB: larger batches spread each call's fixed cost, but need more memory.
@@ -53,7 +54,9 @@ class HubForecasts(NamedTuple):
     paths: dict[Entry, Path]
 
 
-def read_hub(hub: Hub, question: Question, wanted: Callable[[np.datetime64], bool]) -> HubForecasts:
+def read_hub(
+    hub: Hub, question: Question, wanted: Callable[[np.datetime64], bool], progress: bool
+) -> HubForecasts:
     """The forecasts of one target, from all files but those of rounds that are not `wanted`."""
     dates, skipped = {one.id: one.date for one in question.rounds}, {}
     batches: list[list[_File]] = []
@@ -71,8 +74,16 @@ def read_hub(hub: Hub, question: Question, wanted: Callable[[np.datetime64], boo
             elif made is None or wanted(made):
                 files[name or path] = _File(path, model, made)
         batches += _batches(list(files.values()))
+    with counting("Reading the hub", len(batches), progress) as count_one:
+
+        def read_batch(batch: list[_File]) -> tuple[list[Part], dict[Path, str]]:
+            found = _read(batch, hub, question)
+            count_one()
+            return found
+
+        results = in_threads(read_batch, batches)
     parts = []
-    for found, faults in in_threads(lambda batch: _read(batch, hub, question), batches):
+    for found, faults in results:
         parts += found
         skipped |= faults
     named = {in_hub(path, hub): why for path, why in sorted(skipped.items())}
@@ -108,11 +119,11 @@ def _size(path: Path) -> int:
     try:
         return path.stat().st_size
     except OSError:
-        return 0  # reading it will say why
+        return 0  # the error is reported when the file is read
 
 
 def _read(files: list[_File], hub: Hub, question: Question) -> tuple[list[Part], dict[Path, str]]:
-    """The files' forecasts, and what is wrong with the broken ones, which halving finds."""
+    """The files' forecasts and faults. A batch that fails is halved to find its broken files."""
     required = _required_levels(question)
     try:
         return _whole(_read_plainly(files, hub, question), required), {}
@@ -132,7 +143,7 @@ def _read(files: list[_File], hub: Hub, question: Question) -> tuple[list[Part],
 
 
 def _whole(parts: list[Part], required: np.ndarray) -> list[Part]:
-    """The parts, if they have the `required` levels, as a file that was cut short has not."""
+    """The parts, if they have the `required` levels. A file that was cut short lacks some."""
     for part in parts:
         for block in part.gathered.blocks:
             for level in np.setdiff1d(required, block.levels) if block.levels is not None else ():
@@ -156,7 +167,7 @@ def _runs(paths: list[Path], hub: Hub, layout: Layout) -> tuple[Runs, np.ndarray
 
 
 def _read_plainly(files: list[_File], hub: Hub, question: Question) -> list[Part]:
-    """Files as the hubverse specifies them. Any error only says that they need more care."""
+    """The fast path, for files as the hubverse specifies. Others raise, and are read singly."""
     layout = hub_layout(question)
     runs, file_of_run = _runs([file.path for file in files], hub, layout)
     heads, lengths, ids, id_texts, values = runs

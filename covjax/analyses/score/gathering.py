@@ -94,7 +94,7 @@ def _in_order(column: np.ndarray | pd.Series) -> tuple[np.ndarray, int]:
 
 
 def _ranks(numbers: np.ndarray, size: int) -> np.ndarray:
-    """Numbers below `size` are ranked by marking them, if that needs no more than a sort."""
+    """Rank numbers below `size`: by marking them in an array if it is small, or else by sorting."""
     if size > 16 * len(numbers):
         return np.unique(numbers, return_inverse=True)[1]
     used = np.zeros(size, bool)

@@ -100,7 +100,7 @@ def _require_same_weekday(keys: pd.DataFrame, truth: Truth) -> None:
 
 
 def require_every_model(keys: pd.DataFrame, matched: list[Matched], truth: str) -> None:
-    """Refuse files of which some forecast a target that the truth has, and others only others."""
+    """Refuse a ranking in which some model forecasts none of the targets that the truth has."""
     held = [one.made.keys["target"].iloc[0] for one in matched if one.truth]
     lacking = [one.made.keys["target"].iloc[0] for one in matched if not one.truth]
     outside = keys["target"].isin(lacking).groupby(keys["model"]).all() if held and lacking else []

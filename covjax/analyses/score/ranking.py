@@ -69,7 +69,7 @@ class League:
     def _pair_sums(self, group: np.ndarray, names: list[str]) -> np.ndarray:
         """`skill.pair_sums` within each `group` of tasks: (groups, names, own, other)."""
         column = pd.Series(group).groupby(group).cumcount().to_numpy()
-        # Small integers are sorted by counting.
+        # In a narrow integer type, NumPy's stable sort takes linear time.
         of_row = group.astype(np.min_scalar_type(group.max()))[self._task]
         order = np.argsort(of_row, kind="stable")
 

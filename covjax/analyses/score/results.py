@@ -110,7 +110,7 @@ class Scores(Result):
 
     @functools.cached_property
     def _tasks(self) -> pd.DataFrame:
-        """A forecast of each ranked task. Computed ones come last, so none is among them."""
+        """A forecast of each ranked task. None of them is by the computed baseline."""
         return _with_texts(self.rows.iloc[self._league.tasks])
 
 

@@ -155,7 +155,12 @@ def from_tables(tables: list[tuple[Table, str]], target: str | None) -> Entries:
 
 
 def from_hub(
-    hub: Hub, question: Question, tables: list[tuple[Table, str]], cut: Cut, horizon_zero: int
+    hub: Hub,
+    question: Question,
+    tables: list[tuple[Table, str]],
+    cut: Cut,
+    horizon_zero: int,
+    progress: bool,
 ) -> Entries:
     parts = [_part(table, model, question) for table, model in tables]
     own = sorted({m for part in parts for m in part.gathered.keys["model"].unique().to_pylist()})
@@ -164,7 +169,7 @@ def from_hub(
             f"{hub.name} has a model {quote(model)} already. Give your files another name, or "
             "leave them out."
         )
-    found = read_hub(hub, question, lambda made: bool(cut.wants(made)))
+    found = read_hub(hub, question, lambda made: bool(cut.wants(made)), progress)
     if not found.parts + parts:
         faults = [f" {path}: {fault}" for path, fault in found.skipped.items()][:1]
         raise InputError(
