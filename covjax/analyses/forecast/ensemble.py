@@ -29,8 +29,8 @@ _DRAWS = 2**15
 _HALF_LIFE_WEEKS = 39
 # In the frame. Or a series with little but one backlog to learn from would repeat that jump.
 _LARGEST_RISE = 10
-# The origins whose cases are in memory at once.
-_GROUP = 16
+# The origins whose cases are in memory at once. It takes hundreds of networks to fill a GPU.
+_GROUP, _GPU_GROUP = 16, 128
 # With fewer weeks than this over all series, a network hardly leaves its damped trend.
 _FEWEST_WEEKS = 150
 _RATES = Stages(np.array([4e-3, 2.2e-3, 4e-4]))
@@ -53,10 +53,12 @@ def train(
     module = QuantileNetwork(BODIES[body], tuple(LEVELS.tolist()), hidden=(32,))
     recipe = Recipe(module, _loss, optax.adam, epochs=len(_RATES.values), batch_size=128)
     shape = (*history.ready.shape, horizon + 1)
+    size = _GROUP if runner.capacity()[1] == "cpu" else _GPU_GROUP
     # One size for all groups, and few for all tables, since each is compiled.
-    capacity = 1 << (int(np.clip(np.prod(shape), 2**12, _GROUP * _DRAWS)) - 1).bit_length()
-    for first in range(0, len(origins), _GROUP):
-        group = origins[first : first + _GROUP]
+    most = max(min(size, len(origins)), _GROUP) * _DRAWS
+    capacity = 1 << (int(np.clip(np.prod(shape), 2**12, most)) - 1).bit_length()
+    for first in range(0, len(origins), size):
+        group = origins[first : first + size]
         drawn = in_threads(lambda origin: _draw(history, origin, horizon, keys[0][0]), group)
         used, rows = np.unique([np.ravel_multi_index(c, shape) for c in drawn], return_inverse=True)
         inputs, targets = _examples(windows, Cases(*np.unravel_index(used, shape)), capacity)
