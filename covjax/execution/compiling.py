@@ -25,6 +25,8 @@ class Program(NamedTuple):
 
 
 _programs: Recent[Program] = Recent(KEPT_PROGRAMS)
+# A GPU's programs are compiled ahead of time, and once for each card, so more are kept.
+_gpu_programs: Recent[Program] = Recent(8 * KEPT_PROGRAMS)
 _copies: Recent[Copies] = Recent(3)  # each holds a program for every core
 _compilations = itertools.count(1)
 
@@ -34,7 +36,8 @@ def program(function: Callable[..., Any], device: Device, arguments: Any) -> Pro
     leaves, structure = jax.tree.flatten(arguments)
     types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
     key = function, device, structure, types, TracingSettings.current()
-    return _programs.get(key, lambda: _compile(function, device, arguments))
+    kept = _programs if device.platform == "cpu" else _gpu_programs
+    return kept.get(key, lambda: _compile(function, device, arguments))
 
 
 def with_copies(function: Callable[..., Any], device: Device, arguments: Any) -> Copies:

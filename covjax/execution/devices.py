@@ -28,8 +28,9 @@ def configure(device: Literal["auto", "cpu", "gpu"] | str = "auto") -> None:
     disk_cache.enable()
     if device == "gpu" and jax.default_backend() != "gpu":
         raise InputError(
-            'JAX finds no GPU. For an NVIDIA card, run: pip install "jax[cuda13]" '
-            "(or use --device cpu)"
+            'JAX finds no GPU. For an NVIDIA card, run: pip install "jax[cuda13]". If nvidia-smi '
+            'shows CUDA 12, or the card is a V100 or older, take "jax[cuda12]" instead. '
+            "To go on without a GPU, choose the device cpu."
         )
 
 

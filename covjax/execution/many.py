@@ -10,7 +10,7 @@ import numpy as np
 from covjax.execution.grouping import Group, Grouper
 from covjax.execution.planning import plan, size_in_bytes
 from covjax.execution.runner import Arrays, Job, Runner, with_progress
-from covjax.execution.stacks import UNCHECKED_BYTES, Shared, train_chunk
+from covjax.execution.stacks import UNCHECKED_BYTES, Shared, compile_chunk, train_chunk
 from covjax.execution.sweep import Sweep, fill, room_for
 from covjax.execution.variants import by_field
 from covjax.memory import require_memory
@@ -153,7 +153,7 @@ class _Campaign:
         for task, group in self.groups:
             shared = Shared(group.engine.blueprint, group.arrays, group.may_overflow)
             for chunk in plan(group, self._workers, self._platform, self._lanes):
-                jobs.append(Job(train_chunk, shared, chunk, chunk.seconds))
+                jobs.append(Job(train_chunk, shared, chunk, chunk.seconds, prepare=compile_chunk))
                 owners.append((task, group, chunk.members))
         for index, leaves in self._runner.stream(jobs, label):
             yield *owners[index], leaves

@@ -155,9 +155,11 @@ def _gpu_lanes(group: Group, work: _Work, workers: int) -> int:
     each = 2 * size_in_bytes(engine.state) + 16 * int(group.sizes.max()) + engine.cost.values
     most = int(np.clip(_GPU_CHUNK_BYTES // each, 1, _GPU_LANES))
     lanes = work.even(min(most, -(-count // workers)))
-    if work.steps[0] * engine.cost.per_lane <= _BRIEF_SECONDS:
-        return min(most, 1 << (lanes - 1).bit_length())  # idle lanes cost less than a program
-    return lanes
+    # Calls of nearby sizes share a power of two, if the idle lanes cost less than a program.
+    shared = min(most, 1 << (lanes - 1).bit_length())
+    lane_seconds = work.steps[0] * engine.cost.per_lane
+    is_cheap = lane_seconds * max(1, (shared - lanes) / GPU_SPEED) <= _BRIEF_SECONDS
+    return shared if is_cheap else lanes
 
 
 def size_in_bytes(tree: Any) -> int:

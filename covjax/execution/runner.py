@@ -7,7 +7,7 @@ import dataclasses
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +21,9 @@ from covjax.progress import ProgressBar
 
 Arrays = list[np.ndarray]
 Progress = Callable[[str, float], None]
+
+# This many families of jobs run at a time. Each has up to three programs, which must all be kept.
+_WAVE = KEPT_PROGRAMS // 4
 
 
 class Worker:
@@ -47,7 +50,8 @@ class Job(NamedTuple):
 
     `shared` is what many jobs have in common, and travels to a cluster once. `cost` is in any
     unit: dearer jobs start first, and count for more of the progress. A job `on_host` computes
-    with NumPy, and leaves the worker's device alone.
+    with NumPy, and leaves the worker's device alone. `prepare` takes the same arguments as
+    `function`, and compiles its programs without running them, while a GPU is still busy.
     """
 
     function: Callable[[Worker, Any, Any], Arrays]
@@ -55,6 +59,7 @@ class Job(NamedTuple):
     chunk: Any
     cost: float = 1.0
     on_host: bool = False
+    prepare: Callable[[Worker, Any, Any], Any] | None = None
 
 
 class _Done(NamedTuple):
@@ -181,7 +186,7 @@ def _in_starting_order(jobs: Sequence[Job], waiting: list[int]) -> dict[int, Job
     for index in sorted(waiting, key=lambda index: -jobs[index].cost):
         family = id(jobs[index].shared)
         is_known = family in waves
-        places[index] = waves.setdefault(family, len(waves) // (KEPT_PROGRAMS // 4)), is_known
+        places[index] = waves.setdefault(family, len(waves) // _WAVE), is_known
     return {index: jobs[index] for index in sorted(places, key=places.__getitem__)}
 
 
@@ -209,10 +214,12 @@ def _run(job: Job, worker: Worker, settings: TracingSettings) -> _Done:
 def _in_threads(
     jobs: dict[int, Job], report: Callable[[int, float], None]
 ) -> Generator[tuple[int, _Done]]:
+    devices = local_slots(all(job.on_host for job in jobs.values()))
     slots: queue.SimpleQueue[Device] = queue.SimpleQueue()
-    for device in local_slots(all(job.on_host for job in jobs.values())):
+    for device in devices:
         slots.put(device)
     abandoned, settings = threading.Event(), TracingSettings.current()
+    ahead = _CompilingAhead(jobs.values(), devices, settings)
 
     def run(index: int) -> tuple[int, _Done]:
         def tell(fraction: float) -> None:
@@ -220,6 +227,7 @@ def _in_threads(
                 raise futures.CancelledError
             report(index, fraction)
 
+        ahead.note_start(jobs[index])
         device = slots.get()
         try:
             return index, _run(jobs[index], Worker(device, tell), settings)
@@ -233,3 +241,30 @@ def _in_threads(
     finally:
         abandoned.set()
         pool.shutdown(cancel_futures=True)
+        ahead.pool.shutdown(cancel_futures=True)
+
+
+class _CompilingAhead:
+    """While GPUs train, the idle cores compile for the families of jobs that come next."""
+
+    def __init__(
+        self, jobs: Iterable[Job], devices: list[Device], settings: TracingSettings
+    ) -> None:
+        self.pool = futures.ThreadPoolExecutor(len(local_slots(True)))
+        self._gpus = [device for device in devices if device.platform != "cpu"]
+        self._settings, self._lock = settings, threading.Lock()
+        self._waiting = {
+            id(job.shared): job._replace(function=job.prepare) for job in jobs if job.prepare
+        }
+        self._started: set[int] = set()
+        self._prepared = 0
+
+    def note_start(self, job: Job) -> None:
+        """Stay a wave ahead, and no more, so that no program is dropped before it has run."""
+        with self._lock:
+            self._started.add(id(job.shared))
+            while self._gpus and self._waiting and self._prepared < len(self._started) + _WAVE:
+                coming = self._waiting.pop(next(iter(self._waiting)))
+                self._prepared += 1
+                for gpu in self._gpus:  # an error is raised again when the job itself runs
+                    self.pool.submit(_run, coming, Worker(gpu), self._settings)

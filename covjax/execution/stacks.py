@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from covjax.errors import InputError
-from covjax.execution.compiling import with_copies
+from covjax.execution.compiling import Program, with_copies
 from covjax.execution.devices import local_slots
 from covjax.execution.planning import GPU_SPEED, Chunk
 from covjax.execution.runner import Arrays, Worker
@@ -62,6 +62,29 @@ def train_chunk(worker: Worker, shared: Shared, chunk: Chunk) -> Arrays:
     if shared.may_overflow:
         _retry_without_filler(worker, shared, chunk.members, trainer.engine, leaves)
     return leaves
+
+
+def compile_chunk(worker: Worker, shared: Shared, chunk: Chunk) -> dict[str, Program]:
+    """The programs that `train_chunk` starts with, by name. Nothing is put on the device."""
+    example, lanes = shared.arrays.one(0), chunk.lanes
+    engine = engine_for(shared.blueprint, example, worker.device.platform)
+
+    def in_stack(leaf: Any, is_mapped: bool = True) -> Any:
+        axis = (lanes,) if is_mapped and lanes > 1 else ()
+        return jax.ShapeDtypeStruct((*axis, *leaf.shape), leaf.dtype)
+
+    variant = list(map(in_stack, jax.tree.leaves(example), chunk.mapped))
+    state = list(map(in_stack, jax.tree.leaves(engine.state)))
+    in_parts: dict[str, list[Any]] = {
+        "init": [],
+        "advance": [state, np.int32(0)],
+        "finish": [state],
+    }
+    mapped = chunk.mapped if lanes > 1 else None
+    return {
+        name: worker.compile(engine.stacked(name, mapped), *before, variant)
+        for name, before in ({"whole": []} if chunk.brief else in_parts).items()
+    }
 
 
 class _StackTrainer:

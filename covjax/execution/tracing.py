@@ -18,6 +18,8 @@ from covjax.training.fingerprints import fingerprint
 from covjax.training.lanes import greatest
 from covjax.training.network import shaped_like, take
 from covjax.xla.layout import rows_last
+from covjax.xla.stacking import with_stacked_products
+from covjax.xla.target import is_for_cpu, tracing_for
 
 Leaves = list[Any]
 
@@ -63,9 +65,10 @@ class Engine:
             fit = finish(state, recipe, variant, None, None)
             return fit if keep_params else fit.replace(params=None, collections=None)
 
-        self._init, self.state = _trace(start, example)
-        self._advance, _ = _trace(proceed, self.state, np.int32(0), example)
-        self._finish, self.fit = _trace(end, self.state, example)
+        with tracing_for(platform):
+            self._init, self.state = _trace(start, example)
+            self._advance, _ = _trace(proceed, self.state, np.int32(0), example)
+            self._finish, self.fit = _trace(end, self.state, example)
 
     def _on_enough_rows(self, size: Any, gradient: Callable[[Batch], Any], batch: Batch) -> Any:
         """The gradient without most of the filler. Only it is compiled for each length."""
@@ -81,9 +84,8 @@ class Engine:
     def _evaluate(self, gradient: Callable[[Batch], Any], batch: Batch) -> Any:
         traced, shapes = jax.make_jaxpr(gradient, return_shape=True)(batch)
         self.cost = StepCost.of(traced.jaxpr, self.state.network.params)
-        if self._platform == "cpu":
-            return shaped_like(shapes, rows_last(traced, *jax.tree.leaves(batch)))
-        return shaped_like(shapes, jaxpr_as_fun(traced)(*jax.tree.leaves(batch)))
+        replay = rows_last if is_for_cpu() else with_stacked_products
+        return shaped_like(shapes, replay(traced, *jax.tree.leaves(batch)))
 
     def init(self, variant: Leaves) -> Leaves:
         return self._init(*variant)
@@ -103,10 +105,22 @@ class Engine:
         if mapped is None:
             return getattr(self, name)
         if (name, mapped) not in self._stacks:
-            before = {"advance": (0, None), "finish": (0,)}.get(name, ())
-            axes = [0 if is_mapped else None for is_mapped in mapped]
-            self._stacks.setdefault((name, mapped), jax.vmap(getattr(self, name), (*before, axes)))
+            self._stacks.setdefault((name, mapped), self._mapped(name, mapped))
         return self._stacks[name, mapped]
+
+    def _mapped(self, name: str, mapped: tuple[bool, ...]) -> Callable[..., Leaves]:
+        def whole(variant: Leaves) -> Leaves:
+            state = self.stacked("init", mapped)(variant)
+            state = self.stacked("advance", mapped)(state, np.int32(self.recipe.epochs), variant)
+            return self.stacked("finish", mapped)(state, variant)
+
+        if name == "whole" and self._platform != "cpu":
+            # Mapped in parts, each lane has its own count of steps. XLA then joins the optimiser's
+            # kernels, since they all read that array. Gain: 13 kernels for district networks.
+            return whole
+        before = {"advance": (0, None), "finish": (0,)}.get(name, ())
+        axes = [0 if is_mapped else None for is_mapped in mapped]
+        return jax.vmap(getattr(self, name), (*before, axes))
 
 
 def _trace(function: Callable[..., Any], *arguments: Any) -> tuple[Callable[..., Leaves], Any]:

@@ -6,11 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from covjax.xla.functions import elu_as_product
+from covjax.xla.target import is_for_cpu
+
 
 @jax.custom_jvp
 def elu(z: Array) -> Array:
     """z above zero and exp(z) - 1 below."""
-    return jnp.where(z > 0, z, jnp.expm1(z))
+    return jnp.where(z > 0, z, jnp.expm1(z)) if is_for_cpu() else elu_as_product(z)
 
 
 # The slope follows from the output, so the backward pass needs no second exponential.

@@ -13,6 +13,7 @@ from covjax.training.lanes import greatest, is_own_round
 from covjax.training.network import PyTree
 from covjax.training.recipe import Variant
 from covjax.training.rows import Rows, permute
+from covjax.xla.target import is_for_cpu
 
 # Padded rows are shuffled this many at a time, so that a short series does not pay for a long one.
 _SHUFFLED_AT_ONCE = 256
@@ -72,6 +73,9 @@ class Batches:
         def visit_in_step(index: Array, state: PyTree) -> PyTree:
             return optax.tree.where(is_own_round(index < needed), visit(index, state), state)
 
+        def visit_and_choose(index: Array, state: PyTree) -> PyTree:
+            return optax.tree.where(index < needed, visit(index, state), state)
+
         start, needed = (carry, jnp.zeros(())), -(-rows.size // self._size)
         if self.single:
             return visit(jnp.int32(0), start)
@@ -79,6 +83,8 @@ class Batches:
             return jax.lax.fori_loop(0, needed, visit, start)
         if self._fixed_length:
             return jax.lax.fori_loop(0, len(order), visit_or_skip, start)
+        if not is_for_cpu():  # a GPU stops for the host in each round of a loop of unknown length
+            return jax.lax.fori_loop(0, len(order), visit_and_choose, start)
         return jax.lax.fori_loop(0, greatest(needed), visit_in_step, start)
 
     def _shuffled(self, slots: Array, seed: Array) -> Array:
@@ -90,7 +96,8 @@ class Batches:
             return _pick(rows.numbers, shuffled).reshape(slots.shape)
 
         batches = -(-_SHUFFLED_AT_ONCE // self._size)
-        if rows.used is None or self._fixed_length or len(slots) <= 2 * batches:
+        at_once = rows.used is None or self._fixed_length or not is_for_cpu()
+        if at_once or len(slots) <= 2 * batches:
             return numbers_for(slots)
 
         def shuffle_part(part: Array, order: Array) -> Array:

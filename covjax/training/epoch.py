@@ -69,15 +69,16 @@ def train_epoch(
             (value, collections), grad = jax.lax.cond(jnp.isfinite(value), lambda: known, compute)
         else:
             (value, collections), grad = compute()
-        updates, opt_state = optimizer.update(
-            jax.tree.map(_off_zero, grad),
-            opt_state,
-            network.params,
-            value=value,
-            grad=grad,
-            value_fn=lambda params: value_of(params, batch)[0],
-        )
-        params = optax.apply_updates(network.params, updates)
+        with jax.named_scope("optimizer"):  # for profilers, and for `benchmarks.h100`
+            updates, opt_state = optimizer.update(
+                jax.tree.map(_off_zero, grad),
+                opt_state,
+                network.params,
+                value=value,
+                grad=grad,
+                value_fn=lambda params: value_of(params, batch)[0],
+            )
+            params = optax.apply_updates(network.params, updates)
         updated = network.replace(params=params, collections=collections), opt_state
         # In 64-bit mode the data would promote a layer's float32 state, which a loop forbids.
         return jax.tree.map(_keep_dtype, updated, carry), value
@@ -99,7 +100,8 @@ def validation_loss(training: Training, batches: Batches, hyper: Hyper, network:
         outputs = network.apply(batch.inputs).outputs
         return mean_loss(recipe, variant, hyper, network, batch, outputs)
 
-    with _products(exact=recipe.precision == "float32"):
+    # Fits are ranked and stopped by it, so it is as exact as their predictions.
+    with _products(exact=True):
         return batches.average(lambda _, batch, __: (None, loss_of(batch)), None)[1]
 
 

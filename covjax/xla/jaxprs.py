@@ -1,6 +1,7 @@
 """Reading a traced function as one flat list of the operations that it needs."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jax.extend import core
@@ -15,16 +16,22 @@ Equation = Any
 
 def needed(jaxpr: core.Jaxpr) -> list[Equation]:
     """The equations that lead to an output or have an effect, in order."""
-    wanted, kept = set(_variables(jaxpr.outvars)), []
+    wanted, kept = set(variables(jaxpr.outvars)), []
     for equation in reversed(jaxpr.eqns):
         if equation.effects or wanted.intersection(equation.outvars):
-            wanted.update(_variables(equation.invars))
+            wanted.update(variables(equation.invars))
             kept.append(equation)
     return kept[::-1]
 
 
-def _variables(atoms: Sequence[Any]) -> Iterator[core.Var]:
+def variables(atoms: Sequence[Any]) -> Iterator[core.Var]:
     return (atom for atom in atoms if not isinstance(atom, core.Literal))
+
+
+def bound(equation: Equation, **changes: Any) -> Callable[..., Any]:
+    """The equation's operation as a function of its operands, with some parameters changed."""
+    primitive = equation.primitive
+    return functools.partial(primitive.bind, **primitive.get_bind_params(equation.params | changes))
 
 
 def body_of(equation: Equation) -> Any:

@@ -6,7 +6,6 @@ vector registers nearly empty, so each operation on such an array is done on its
 cancels the transposes between neighbouring operations. Gain: 1.35× to 1.8× for small models.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from jax import Array, lax
 from jax.extend import core
 
 from covjax.xla.functions import FASTER
-from covjax.xla.jaxprs import Equation, body_of, needed
+from covjax.xla.jaxprs import Equation, body_of, bound, needed
 
 _ELEMENTWISE = {
     *("add", "add_any", "sub", "mul", "div", "neg", "abs", "sign", "max", "min", "clamp"),
@@ -93,8 +92,8 @@ def _function(equation: Equation) -> Callable[..., Any]:
     if primitive in FASTER and equation.invars[0].aval.dtype == jnp.float32:
         return FASTER[primitive]
     if primitive is lax.scan_p and len(params["jaxpr"].eqns) <= _SHORT_LOOP:
-        params = params | {"unroll": params["unroll"] and max(params["unroll"], _UNROLLED_STEPS)}
-    return functools.partial(primitive.bind, **primitive.get_bind_params(params))
+        return bound(equation, unroll=params["unroll"] and max(params["unroll"], _UNROLLED_STEPS))
+    return bound(equation)
 
 
 def _is_sum_over_rows(equation: Equation, rows: int) -> bool:

@@ -1,4 +1,4 @@
-"""The options that programs are compiled with on a CPU."""
+"""The options that programs are compiled with."""
 
 from typing import Any
 
@@ -16,10 +16,15 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 
+GPU_OPTIONS: dict[str, Any] = {
+    # Despite its name, it lets any elementwise product join a matrix kernel: see `elu_as_product`.
+    "xla_gpu_experimental_enable_subchannel_dequantisation_fusion": True,
+}
+
 
 def compile_for(platform: str, lowered: jax.stages.Lowered) -> jax.stages.Compiled:
     """Compile with the platform's options, less any that this release of XLA refuses."""
-    options = dict(CPU_OPTIONS) if platform == "cpu" else {}
+    options = dict({"cpu": CPU_OPTIONS, "gpu": GPU_OPTIONS}.get(platform, {}))
     while True:
         try:
             return lowered.compile(options)

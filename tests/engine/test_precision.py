@@ -58,6 +58,12 @@ def test_bfloat16_trains_as_well_and_predicts_in_full(module):
     assert products_on_a_gpu(lambda: half.predict(X)) == {("f32", "HIGHEST")}
 
 
+def test_the_validation_loss_has_full_products():
+    setup = recipe(MLP(()), "default").replace(batch_size=None), X, Y, 0
+    found = products_on_a_gpu(lambda: fit(*setup, validation_rows=[0, 1]).loss)
+    assert found == {("f32", "DEFAULT"), ("f32", "HIGHEST")}
+
+
 def test_an_unknown_precision_is_refused():
     with pytest.raises(InputError, match="default, float32, bfloat16"):
         fit(recipe(MLP(), "float16"), X, Y, 0)
