@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import platform
 from collections.abc import Callable
 from importlib import metadata, util
@@ -12,7 +13,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from benchmarks.timing import measure
+from benchmarks.timing import PLATFORM, measure
 from covjax.reports.figures import GREY
 from covjax.reports.report import Figure
 
@@ -36,6 +37,7 @@ class Machine(NamedTuple):
                 "Only one of JAX and PyTorch finds the GPU. Install both for CUDA, or time the "
                 "CPU with CUDA_VISIBLE_DEVICES=''."
             )
+        os.environ[PLATFORM] = kind
         versions = {"python": platform.python_version()}
         for name in _LIBRARIES:
             with contextlib.suppress(metadata.PackageNotFoundError):

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
+# The variable that tells a peer in another environment whether covjax is on a "cpu" or a "gpu".
+PLATFORM = "BENCHMARK_PLATFORM"
 
 
 class Measured(NamedTuple):
@@ -49,7 +51,8 @@ def measure(
         output.seek(0), errors.seek(0)
         if process.returncode:
             raise ChildProcessError(f"{' '.join(arguments)} failed:\n{errors.read()[-1500:]}")
-        return Measured(seconds, usage.ru_maxrss / 1024, output.read())
+        unit = 1 if sys.platform == "darwin" else 1024  # macOS counts bytes, and Linux KiB
+        return Measured(seconds, usage.ru_maxrss * unit / 2**20, output.read())
 
 
 def show(results: Mapping[str, float], as_json: bool, unit: str = "") -> None:

@@ -22,6 +22,11 @@ def by_keras(work: Workload) -> Train:
     layers = [keras.layers.Dense(width, "elu") for width in work.hidden]
     network = keras.Sequential([*layers, keras.layers.Dense(work.outputs)])
     network.compile("adam", "log_cosh")
+    network.build((None, work.features))
+    # TensorFlow without its CUDA libraries falls back to the CPU in silence.
+    place = str(network.weights[0].value.device)
+    if (torch_device() == "cuda") != any(word in place.lower() for word in ("gpu", "cuda")):
+        raise RuntimeError(f"Keras is on {place}, unlike its rivals. Leave it out with --only.")
     table = work.table()
 
     def train() -> int:

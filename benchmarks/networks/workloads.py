@@ -1,7 +1,7 @@
 """What to train, and covjax training it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,12 +38,12 @@ class Workload(NamedTuple):
         return windows[:, 0] if self.network == "mlp" else windows, targets
 
 
-def by_covjax(work: Workload, runner: object = None) -> Train:
+def problem(work: Workload) -> tuple[Any, ...]:
+    """The arguments of `fit_many`."""
     import optax
 
     import covjax
 
-    covjax.configure()
     hidden, outputs = tuple(work.hidden), work.outputs
     module = {
         "mlp": covjax.MLP(hidden, "elu", outputs),
@@ -55,5 +55,12 @@ def by_covjax(work: Workload, runner: object = None) -> Train:
     recipe = covjax.Recipe(
         module, covjax.losses.log_cosh, optax.adam, *settings, precision=work.precision
     )
-    data = *work.table(), [covjax.Variant(seed) for seed in range(work.models)]
-    return lambda: int(covjax.fit_many(recipe, *data, runner=runner).epochs.sum()) * work.batches
+    return recipe, *work.table(), [covjax.Variant(seed) for seed in range(work.models)]
+
+
+def by_covjax(work: Workload, runner: object = None) -> Train:
+    import covjax
+
+    covjax.configure()
+    arguments = problem(work)
+    return lambda: int(covjax.fit_many(*arguments, runner=runner).epochs.sum()) * work.batches

@@ -5,10 +5,12 @@ None checks its input or makes a report. Imports are local, so that each pays on
 
 import functools
 import json
+import os
 import warnings
 from pathlib import Path
 from typing import Any
 
+from benchmarks.timing import PLATFORM
 from benchmarks.wide.files import PEER_MODEL, TABLE, TRUTH, WORKLOADS
 
 INTERVALS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]
@@ -106,6 +108,7 @@ def neural_forecaster(horizon: int, inputs: int, frequency: str, **settings: Any
         num_lr_decays=2,
         windows_batch_size=256,
         alias="peer",
+        accelerator=os.environ.get(PLATFORM, "auto"),  # "gpu" fails if this PyTorch finds none
         enable_progress_bar=False,
         enable_model_summary=False,
         logger=False,

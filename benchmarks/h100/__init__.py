@@ -1,0 +1,1 @@
+"""The training programs, compiled for an NVIDIA H100 that need not be there."""
