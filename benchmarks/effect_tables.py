@@ -75,7 +75,7 @@ def nonlinear(rng: np.random.Generator, size: int = 300) -> Table:
 
 def spatial(rng: np.random.Generator) -> Table:
     """The German districts' centroids, covariates and East, under a simulated outcome."""
-    sites, east, x = _germany()
+    sites, east, x = germany()
     return _on_map(rng, sites, east, x)
 
 
@@ -153,11 +153,16 @@ def _gls(data: np.ndarray, variances: np.ndarray) -> tuple[float, float]:
     return deviance, 2 * stdtrit(dof, 0.975) * pivots[-1] / pivots[-2] / np.sqrt(dof)
 
 
-def _on_map(rng: np.random.Generator, sites: Map, treated: np.ndarray, x: np.ndarray) -> Table:
+def bent_mean(rng: np.random.Generator, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Straight and bent terms of three covariates, and a random sum of them."""
     a, b, c = x.T
     bends = np.column_stack([np.sin(1.5 * a), b**2, np.maximum(c, 0), a * b])
     terms = np.column_stack([x, bends])
-    mean = terms @ (rng.uniform(0.5, 1.5, 7) * [0.1, 0.2, -0.1, 0.3, 0.1, -0.5, 0.1])
+    return terms, terms @ (rng.uniform(0.5, 1.5, 7) * [0.1, 0.2, -0.1, 0.3, 0.1, -0.5, 0.1])
+
+
+def _on_map(rng: np.random.Generator, sites: Map, treated: np.ndarray, x: np.ndarray) -> Table:
+    terms, mean = bent_mean(rng, x)
     outcome = mean + 0.5 * sites.field(rng) + rng.normal(0, 0.25, len(x))
     return Table(outcome, treated, x, terms, sites)
 
@@ -170,7 +175,8 @@ def _map(coordinates: np.ndarray) -> Map:
 
 
 @cache
-def _germany() -> tuple[Map, np.ndarray, np.ndarray]:
+def germany() -> tuple[Map, np.ndarray, np.ndarray]:
+    """The districts' map, which of them are in the East, and three covariates."""
     with open(ROOT / "data" / "districts.csv", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     table = {key: np.array([float(row[key]) for row in rows]) for key in rows[0] if key != "name"}

@@ -38,14 +38,30 @@ def compare(
     block: Annotated[
         str | None, typer.Option(help="A column such as the state, for placebos of whole blocks.")
     ] = None,
-    log: Annotated[bool, typer.Option("--log", help="Compare logarithms: give a ratio.")] = False,
+    log: Annotated[
+        bool, typer.Option("--log", help="Compare logarithms: give a ratio of geometric means.")
+    ] = False,
+    ratio: Annotated[
+        bool, typer.Option("--ratio", help="Give a risk ratio for yes/no, or a ratio of counts.")
+    ] = False,
+    exposure: Annotated[
+        str | None, typer.Option(help="With --ratio: person-time or population, for a rate ratio.")
+    ] = None,
     power: Annotated[
         bool, typer.Option("--power", help="Plant gaps in these data and count how many are found.")
     ] = False,
-    networks: Annotated[bool, typer.Option(help="Train the group and joint networks.")] = True,
+    networks: Annotated[
+        bool | None,
+        typer.Option(help="Train the group and joint networks; by default, unless --ratio."),
+    ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Seeds for the paper's networks.")] = 1,
 ) -> "Report":
-    """Ask whether two groups differ at equal covariates."""
+    """Ask whether two groups differ at equal covariates.
+
+    Example: covjax compare cohort.csv --target died --group smoker --ratio
+
+    Example: covjax compare towns.csv --target cases --group region --ratio --exposure population
+    """
     from covjax.analyses.compare import compare
     from covjax.reports.compare import report
 
@@ -63,6 +79,8 @@ def compare(
         coords=names(coords),
         block=block,
         log=log,
+        ratio=ratio,
+        exposure=exposure,
         networks=networks,
         seeds=seeds,
         seed=run.seed,

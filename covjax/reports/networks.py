@@ -21,22 +21,29 @@ def baseline_name(fitted: CrossFit) -> str:
     return "mean" if fitted.sample.times is None else "mean curve"
 
 
-def compact_table(fitted: CrossFit) -> pd.DataFrame:
+def error_table(fitted: CrossFit) -> pd.DataFrame:
     """A row for each of the paper's networks, the default model and the baseline."""
-    scores = fitted.scores.set_index(["model", "network", "view", "group"])
     papers = [network for model, network in fitted.ensembles if model == "paper"]
-    labels = {("paper", network): f"paper: {network}" for network in papers}
+    names = _names_for_readers(fitted)
+    labels = {("paper", network): f"paper: {names.get(network, network)}" for network in papers}
     labels |= {("default", JOINT): "covjax default", ("baseline", JOINT): baseline_name(fitted)}
     rows = []
     for key, label in labels.items():
-        row = {"": label}
-        for view, heading in (TRAINED, "trained"), (HELD_OUT, HELD_OUT):  # fits in 80 columns
-            row[f"error\n{heading}"] = scores.loc[*key, view, ALL]["mae"]
-            for group in fitted.sample.group_names:
-                shares = scores.loc[*key, view, group][_SHARES]
-                row[f"{group} %\n{heading}"] = "/".join(f"{100 * share:.0f}" for share in shares)
-        rows.append(row)
-    return pd.DataFrame(rows)
+        seen, unseen = (score(fitted, *key, view) for view in (TRAINED, HELD_OUT))
+        rows.append((label, seen["mae"], unseen["mae"], 100 * unseen["accurate"]))
+    columns = ["model", "error, trained on", "error, held out", "% accurate, held out"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _names_for_readers(fitted: CrossFit) -> dict[str, str]:
+    """The label of each group, and of the network that saw only that group."""
+    labels = dict(zip(fitted.sample.group_names, fitted.sample.labels, strict=True))
+    return labels | {f"{name} only": f"{label} only" for name, label in labels.items()}
+
+
+def _group_scores(fitted: CrossFit) -> pd.DataFrame:
+    scores, names = fitted.scores.query("group != @ALL"), _names_for_readers(fitted)
+    return scores.replace({"group": names, "network": names})
 
 
 def error_finding(fitted: CrossFit, units: str = "units") -> str:
@@ -56,11 +63,8 @@ def score(fitted: CrossFit, *key: str) -> pd.Series:
     return fitted.scores.set_index(["model", "network", "view", "group"]).loc[(*key, ALL)[:4]]
 
 
-def notes(fitted: CrossFit, units: str = "units") -> list[str]:
-    lines = [
-        f"In the table, a/b/c are the percentages of {units} that are over-predicted, accurate "
-        f"(mean signed error within ±{fitted.tolerance:.3g}) and under-predicted."
-    ]
+def notes(fitted: CrossFit) -> list[str]:
+    lines = []
     if fitted.batch_size not in (8, 100):
         lines.append(
             f"For this large table the paper's network has batches of {fitted.batch_size}."
@@ -75,8 +79,9 @@ def files(fitted: CrossFit, prefix: str = "") -> dict[str, pd.DataFrame]:
     return {f"{prefix}{name}.csv": table for name, table in tables.items()}
 
 
-def sections(fitted: CrossFit, units: str = "units") -> list[Section]:
-    held_out = fitted.scores.query("view == @HELD_OUT and group != @ALL").drop(columns="view")
+def section(fitted: CrossFit, errors: pd.DataFrame | None, units: str = "units") -> Section:
+    """`errors` is the `error_table`, or None if the page has it elsewhere."""
+    held_out = _group_scores(fitted).query("view == @HELD_OUT").drop(columns="view")
     for name in _SHARES:
         held_out[name] = held_out[name].map("{:.0%}".format)
     held_out.columns = held_out.columns.str.replace("_seed_sd", " SD").str.replace("mae", "error")
@@ -85,7 +90,9 @@ def sections(fitted: CrossFit, units: str = "units") -> list[Section]:
         f"more times with a fifth of the {units} held out. Bias is predicted minus observed. The "
         "SD is over seeds: those of the default model's members, and the paper's if it has "
         "several. A network that has seen one group only must extrapolate to the other, so its "
-        "bias there is no estimate of the gap.",
+        "bias there is no estimate of the gap. A prediction is accurate if its mean signed error "
+        f"is within ±{fitted.tolerance:.3g}, and otherwise over or under.",
+        *([] if errors is None else [errors]),
         Figure(
             "shares",
             f"The share of {units} that each of the paper's networks gets right.",
@@ -102,7 +109,7 @@ def sections(fitted: CrossFit, units: str = "units") -> list[Section]:
             (9, 3),
         ),
     ]
-    return [Section("The networks", items)]
+    return Section("The networks", items)
 
 
 def network_colours(fitted: CrossFit) -> dict[str, str]:
@@ -126,13 +133,13 @@ def held_out_figure(fitted: CrossFit, name: str) -> Figure:
             ]
             axes.set(title=title, xlabel="observed")
         panels[0].set_ylabel("predicted")
-        panels[0].legend(points, sample.group_names, markerscale=3)
+        panels[0].legend(points, sample.labels, markerscale=3)
 
     return Figure(name, "Held-out predictions of the joint models: a mean for each.", draw, (9, 3))
 
 
 def _draw_shares(figure: Any, fitted: CrossFit) -> None:
-    scores = fitted.scores.query("model == 'paper' and group != @ALL")
+    scores = _group_scores(fitted).query("model == 'paper'")
     for axes, view in zip(figure.subplots(1, 2, sharey=True), (TRAINED, HELD_OUT), strict=True):
         part = scores[scores["view"] == view]
         positions, start = np.arange(len(part)), np.zeros(len(part))
@@ -153,4 +160,5 @@ def _draw_losses(figure: Any, fitted: CrossFit) -> None:
         lines[network] = panels[model].plot(epochs, history, color=colours[network], lw=1.2)[0]
     panels["paper"].set(title="paper", xlabel="epoch", ylabel="loss", yscale="log")
     panels["default"].set(title="covjax default", xlabel="epoch")
-    panels["paper"].legend(lines.values(), lines)
+    names = _names_for_readers(fitted)
+    panels["paper"].legend(lines.values(), [names.get(network, network) for network in lines])

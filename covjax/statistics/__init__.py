@@ -7,6 +7,7 @@ from covjax.statistics.diagnostics import EXTRAPOLATION_RULE, Overlap
 from covjax.statistics.effect import Effect, estimate_effect
 from covjax.statistics.intervals import Interval
 from covjax.statistics.power import PowerCurve, power_curve
+from covjax.statistics.ratio import Ratio, e_value, estimate_ratio
 
 __all__ = [
     "EXTRAPOLATION_RULE",
@@ -14,6 +15,9 @@ __all__ = [
     "Interval",
     "Overlap",
     "PowerCurve",
+    "Ratio",
+    "e_value",
     "estimate_effect",
+    "estimate_ratio",
     "power_curve",
 ]

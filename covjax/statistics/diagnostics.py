@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import expit, logit
 
 from covjax.folds import make_folds
 from covjax.solvers.logistic import logistic_regression
 from covjax.statistics.classification import Outcomes, auroc
-from covjax.statistics.process import tame
+from covjax.statistics.process import can_bend, tame
 
 NUM_NEIGHBOURS = 8
 NUM_FOLDS = 5
+MAX_CROSSED = 8  # with more covariates, the quadratic has their squares but not their products
 MAX_ODDS = 19
 MAX_AUC = 0.9
 MAX_OUTSIDE = 0.25
@@ -34,16 +36,22 @@ def measure_overlap(covariates: np.ndarray, treated: np.ndarray) -> Overlap:
     """Predict the group of held-out units by logistic regression on a quadratic in covariates."""
     if not covariates.shape[1]:
         return Overlap(0.5, 0.0, False)
-    x = tame(covariates)
-    width = x.shape[1]
-    first, second = np.triu_indices(width) if width <= 8 else np.diag_indices(width)
-    design = np.column_stack([np.ones(len(x)), x, x[:, first] * x[:, second] / 3])
-    log_odds = np.empty(len(x))
-    for trained, tested in make_folds(np.arange(len(x)), NUM_FOLDS, strata=treated).splits():
+    design, log_odds = _quadratic(covariates), np.empty(len(treated))
+    for trained, tested in make_folds(np.arange(len(design)), NUM_FOLDS, strata=treated).splits():
         log_odds[tested] = design[tested] @ _logistic(design[trained], treated[trained])
     auc = auroc(log_odds.round(9), Outcomes(1.0 * treated, 1.0 * ~treated)).estimate
     outside = float(np.mean(np.abs(log_odds) > np.log(MAX_ODDS)))
     return Overlap(auc, outside, auc > MAX_AUC or outside > MAX_OUTSIDE)
+
+
+def overlap_weights(covariates: np.ndarray, treated: np.ndarray) -> np.ndarray:
+    """e (1 − e), where e is a unit's chance of being treated given its covariates (Li et al. 2018).
+
+    It is largest for the units that could as well be in either group.
+    """
+    design = _quadratic(covariates)
+    log_odds = design @ _logistic(design, treated) + logit(treated.mean())
+    return expit(log_odds) * expit(-log_odds)
 
 
 def morans_i(values: np.ndarray, positions: np.ndarray) -> float:
@@ -57,6 +65,15 @@ def morans_i(values: np.ndarray, positions: np.ndarray) -> float:
     centred = values - values.mean()
     around = centred[nearest[~is_self].reshape(size, count)].mean(axis=1)
     return float(centred @ around / (centred @ centred))
+
+
+def _quadratic(covariates: np.ndarray) -> np.ndarray:
+    x = tame(covariates)
+    if x.shape[1] <= MAX_CROSSED:
+        first, second = np.triu_indices(x.shape[1])
+    else:
+        first = second = np.flatnonzero([can_bend(column) for column in x.T])
+    return np.column_stack([np.ones(len(x)), x, x[:, first] * x[:, second] / 3])
 
 
 def _logistic(design: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
 from covjax.statistics import intervals, placebos
 from covjax.statistics.diagnostics import EXTRAPOLATION_RULE, Overlap, measure_overlap, morans_i
 from covjax.statistics.intervals import Interval, Spread
-from covjax.statistics.regression import GlsRegression, regress
+from covjax.statistics.regression import GlsRegression, Progress, regress
 from covjax.statistics.units import Units, prepare_units
 
 MIN_BLOCKS = 4
 CONTIGUOUS = 0.25  # Moran's I of the group itself
 
 # NumPy and SciPy each keep a pool of threads, and on small matrices the two fight for the cores.
-_THREADS = ThreadpoolController()
+THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def estimate_effect(
     linear: bool = False,
     group_names: Sequence[str] = ("reference", "treated"),
     covariate_names: Sequence[str] | None = None,
+    progress: Progress = lambda share: None,
 ) -> Effect:
     """Estimate τ in `outcome = τ·treated + linear terms + f(covariates) + s(place) + noise`.
 
@@ -89,6 +91,10 @@ def estimate_effect(
         seed: Draws the placebos, and the folds for the overlap.
         linear: Leave f out, which gives linear (spatial) GLS as a cross-check.
         group_names, covariate_names: For error messages; the reference group comes first.
+        progress: Called now and then with the share of the work that is done.
+
+    Returns:
+        The effect in the outcome's units, with its intervals and diagnostics.
 
     Raises:
         InputError: If the table cannot answer the question; the message names the cause.
@@ -101,30 +107,48 @@ def estimate_effect(
     True
     """
     rng = np.random.default_rng(seed)
-    with _THREADS.limit(limits=1, user_api="blas"):
+    with THREADS.limit(limits=1, user_api="blas"):
+        progress(0.0)
         units = prepare_units(
             outcome, treated, covariates, coordinates, blocks, group_names, covariate_names, rng
         )
-        regression = regress(units, linear)
-        spreads, statistics = _spreads(regression, units, rng)
-        found = {name: spread.interval(regression) for name, spread in spreads.items()}
-        method = max(found, key=lambda name: found[name].high - found[name].low)
-        widest = found[method]
-        null = _null_statistics(regression, units, statistics, method, rng)
-        return Effect(
-            estimate=float(regression.estimate),
-            low=widest.low,
-            high=widest.high,
-            p=widest.p,
-            method=method,
-            intervals=found,
-            skipped=_skipped(coordinates is not None, units, found),
-            detectable=widest.detectable,
-            morans_i=_residual_correlation(regression, units),
-            overlap=measure_overlap(units.covariates, units.treated),
-            approximate=len(units.tiles) > 1,
-            placebo_errors=widest.standard_error * null / max(1, np.sqrt(np.mean(null**2))),
-        )
+        progress(0.1)
+        regression = regress(units, linear, progress)
+        progress(0.7)
+        overlap = measure_overlap(units.covariates, units.treated)
+        progress(0.9)
+        effect = judge_effect(regression, units, overlap, coordinates is not None, rng)
+    progress(1.0)
+    return effect
+
+
+def judge_effect(
+    regression: GlsRegression,
+    units: Units,
+    overlap: Overlap,
+    has_coordinates: bool,
+    rng: np.random.Generator,
+) -> Effect:
+    """Give a fitted effect its intervals and diagnostics."""
+    spreads, statistics = _spreads(regression, units, rng)
+    found = {name: spread.interval(regression) for name, spread in spreads.items()}
+    method = max(found, key=lambda name: found[name].high - found[name].low)
+    widest = found[method]
+    null = _null_statistics(regression, units, statistics, method, rng)
+    return Effect(
+        estimate=float(regression.estimate),
+        low=widest.low,
+        high=widest.high,
+        p=widest.p,
+        method=method,
+        intervals=found,
+        skipped=_skipped(has_coordinates, units, found),
+        detectable=widest.detectable,
+        morans_i=_residual_correlation(regression, units),
+        overlap=overlap,
+        approximate=len(units.tiles) > 1,
+        placebo_errors=widest.standard_error * null / max(1, np.sqrt(np.mean(null**2))),
+    )
 
 
 def _spreads(
@@ -133,7 +157,7 @@ def _spreads(
     """The spread by every method that the table allows, and the placebo methods' statistics."""
     fit = regression.fit
     model = intervals.model_spread(fit)
-    spreads = {"model": model, "robust": intervals.robust_spread(fit, regression.noise, model)}
+    spreads = {"model": model, "robust": intervals.robust_spread(fit, model)}
     statistics = {}
     if units.positions is not None:
         drawn = placebos.run_placebos(fit, placebos.regions, units, rng)
@@ -163,6 +187,9 @@ def _null_statistics(
     )
     if contiguous and "placebo_regions" in statistics:
         return statistics["placebo_regions"]
+    if len(units.tiles) > 1:
+        # Among this many units, scattered placebos are normal by the central limit theorem.
+        return ndtri((np.arange(placebos.NUM_PLACEBOS) + 0.5) / placebos.NUM_PLACEBOS)
     return placebos.run_placebos(regression.fit, placebos.scattered, units, rng).statistics
 
 
@@ -184,4 +211,5 @@ def _residual_correlation(regression: GlsRegression, units: Units) -> float | No
     if units.positions is None or regression.scale <= regression.rounding:
         return None
     fit = regression.fit
-    return morans_i(fit.parts[:, fit.model.sources != "covariates"].sum(axis=1), units.positions)
+    spatial = fit.parts[:, fit.model.sources == "space"].sum(axis=1)
+    return morans_i(spatial + fit.noise * fit.scores, units.positions)

@@ -58,13 +58,14 @@ def model_spread(fit: RemlFit) -> Spread:
     # Average information understates what is known of a variance held above its best value.
     uncertainty = np.linalg.inv(fit.information + np.diag(np.maximum(fit.gradient, 0)))
     shares = weights @ slopes / variance
-    dof = min(2 / (shares @ uncertainty @ shares), len(weights) - fit.model.fixed.shape[1])
+    wobble = max(shares @ uncertainty @ shares, 1e-12)  # zero if every variance is known
+    dof = min(2 / wobble, len(weights) - fit.model.fixed.shape[1])
     return Spread(variance + np.vdot(uncertainty, slopes.T @ fit.project(slopes)), dof)
 
 
-def robust_spread(fit: RemlFit, noise: np.ndarray, model: Spread) -> Spread:
+def robust_spread(fit: RemlFit, model: Spread) -> Spread:
     """The model's variance with each unit's noise judged by its own residual, as in HC2."""
-    shares = np.square(fit.coefficient(GROUP)[0]) * noise
+    shares = np.square(fit.coefficient(GROUP)[0]) * fit.noise
     surprise = np.square(fit.scores) / fit.precisions
     variance = max(model.variance - shares.sum(), 0) + shares @ surprise
     # Bell and McCaffrey's degrees of freedom: few, if few units carry the weight.

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from covjax.statistics.regression import BATCH, added_columns
 from covjax.statistics.reml import RemlFit
+from covjax.statistics.screening import added_columns
 from covjax.statistics.units import Units
 
 NUM_PLACEBOS = 1000
+BATCH = 100  # placebos tested at once; bounds memory on large tables
 
 # Gives each unit a place in line for each of a batch of placebos: (BATCH, units).
 Queue = Callable[[Units, np.random.Generator], np.ndarray]

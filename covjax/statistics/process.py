@@ -20,42 +20,55 @@ Source = Literal["covariates", "space", "noise"]
 COVARIATE_RANGE = 2.0  # in SDs; for a surface, times the root of the number of covariates
 RANGE_STEP = 4.0  # greatest ratio of neighbouring spatial ranges
 SKEWED = 0.95  # a covariate that correlates less with its normal scores is also used as those
+# These bound the cost; the calibration benchmarks show that they leave no bias.
 NUM_LANDMARKS = 400
+LANDMARKS_PER_FEATURE = 3
+MIN_KNOTS, MAX_KNOTS = 8, 24  # of one curve
+ALL_KNOTS = 240  # shared among the curves
 
 
 class Term(NamedTuple):
-    """A covariance `features @ features.T + blockdiag(local)`, with a block for each tile."""
+    """A covariance `features @ features.T + blockdiag(local) + diag(diagonal)`."""
 
     source: Source
     features: np.ndarray
-    local: list[np.ndarray]  # empty when the features say it all
+    local: Sequence[np.ndarray] = ()  # a block for each tile; none when the features say it all
+    diagonal: np.ndarray | float = 0.0
 
 
-def noise_term(members: np.ndarray, tiles: Sequence[slice]) -> Term:
-    """Independent noise in the units that `members` marks."""
-    local = [np.diag(members[tile].astype(float)) for tile in tiles]
-    return Term("noise", np.empty((len(members), 0)), local)
+def noise_term(shape: np.ndarray) -> Term:
+    """Independent noise, with a variance in each unit that is in proportion to `shape`."""
+    return Term("noise", np.empty((len(shape), 0)), diagonal=shape.astype(float))
 
 
-def covariate_terms(covariates: np.ndarray, tiles: Sequence[slice]) -> list[Term]:
-    """A curve in each covariate, and a surface in all of them together.
+def curve_terms(covariates: np.ndarray, most_rank: int = MAX_KNOTS) -> list[Term]:
+    """A curve in each covariate of more than two values, and in its normal scores if it is skewed.
 
     The curves find one bent covariate among thirty, which a single isotropic process cannot.
     """
-    if not covariates.shape[1]:
-        return []
     inputs = tame(covariates)
     raw = [x for x, tamed in zip(covariates.T, inputs.T, strict=True) if (x != tamed).any()]
-    bendable = [x for x in (*inputs.T, *raw) if len(np.unique(x)) > 2]
-    num_knots = int(np.clip(240 // max(len(bendable), 1), 8, 24))
-    curves = [_curve(x, num_knots) for x in bendable]
-    return [*curves, surface_term(inputs, tiles, rank=150)]
+    bendable = [x for x in (*inputs.T, *raw) if can_bend(x)]
+    num_knots = int(np.clip(ALL_KNOTS // max(len(bendable), 1), MIN_KNOTS, MAX_KNOTS))
+    return [_curve(x, num_knots, most_rank) for x in bendable]
+
+
+def can_bend(values: np.ndarray) -> bool:
+    """Whether there are more than two distinct values."""
+    return bool(((values > values.min()) & (values < values.max())).any())
 
 
 def surface_term(inputs: np.ndarray, tiles: Sequence[slice], rank: int) -> Term:
     """An isotropic Matérn 5/2 process on standardised inputs."""
-    points = inputs / (COVARIATE_RANGE * inputs.shape[1] ** 0.5)
-    return _process("covariates", matern, points, tiles, rank)
+    return _process("covariates", matern, _in_ranges(inputs), tiles, rank)
+
+
+def surface_features(inputs: np.ndarray, rank: int) -> np.ndarray:
+    """The smoothest components of `surface_term` alone, the most important last."""
+    points = _in_ranges(inputs)
+    chosen = np.linspace(0, len(points) - 1, LANDMARKS_PER_FEATURE * rank).astype(int)
+    # Sorted, so that the landmarks do not depend on the order of the rows.
+    return _nystrom(matern, points, points[np.lexsort(points.T)[chosen]], rank)
 
 
 def spatial_terms(positions: np.ndarray, tiles: Sequence[slice]) -> list[Term]:
@@ -99,14 +112,18 @@ def exponential(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.exp(-cdist(a, b))
 
 
-def _curve(values: np.ndarray, num_knots: int) -> Term:
+def _in_ranges(inputs: np.ndarray) -> np.ndarray:
+    return inputs / (COVARIATE_RANGE * inputs.shape[1] ** 0.5)
+
+
+def _curve(values: np.ndarray, num_knots: int, rank: int) -> Term:
     points = values / COVARIATE_RANGE
     knots = np.unique(points)
     if len(knots) > num_knots:
         # Halfway between quantiles and an even grid, so that both bulk and tails have knots.
         quantiles = np.quantile(knots, np.linspace(0, 1, num_knots))
         knots = (quantiles + np.linspace(knots[0], knots[-1], num_knots)) / 2
-    return Term("covariates", _nystrom(matern, points[:, None], knots[:, None], num_knots), [])
+    return Term("covariates", _nystrom(matern, points[:, None], knots[:, None], rank))
 
 
 def _process(

@@ -4,17 +4,18 @@ With V the covariance of the terms, all that is needed is the projection
 `P = V⁻¹ − V⁻¹X (XᵀV⁻¹X)⁻¹ XᵀV⁻¹`. Let A be the inverse of V's block-diagonal part, Z the columns
 of X beside every term's features, and `C = ZᵀAZ + diag(0, 1 / variances)`. Then
 `P = A − AZ C⁻¹ ZᵀA` (Henderson's equations), at a cost linear in the number of tiles. A small
-table is one tile, for which this is the exact dense model.
+table is one tile, for which this is the exact dense model. If no term has blocks, A is diagonal.
 """
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 
 from covjax.statistics.process import Term
 
+# Chosen on the tables of benchmarks/effect_tables.py.
 PRIOR_WEIGHTS = {"covariates": 0.25, "space": 0.1, "noise": 0.0}
 LOG_BOUNDS = (np.log(1e-6), np.log(1e4))  # keep V well conditioned; the outcome has variance 1
 MAX_STEP = 4.0
@@ -22,26 +23,78 @@ MAX_ITERATIONS = 40
 
 
 class Model:
-    """An outcome with unit variance, fixed columns and random terms, laid out tile by tile."""
+    """An outcome of about unit variance, fixed columns and random terms, laid out tile by tile.
+
+    `known_noise` is a variance for each unit that needs no estimate, as that of a Poisson count.
+    """
 
     def __init__(
-        self, outcome: np.ndarray, fixed: np.ndarray, terms: Sequence[Term], tiles: Sequence[slice]
+        self,
+        outcome: np.ndarray,
+        fixed: np.ndarray,
+        terms: Sequence[Term],
+        tiles: Sequence[slice],
+        known_noise: np.ndarray | float = 0.0,
     ) -> None:
         self.outcome, self.terms, self.tiles = outcome, terms, tiles
-        self.fixed = fixed
+        self.fixed, self.known_noise = fixed, known_noise
         self.columns = np.hstack([fixed, *(term.features for term in terms)])
-        ranks = [term.features.shape[1] for term in terms]
+        ranks = np.array([term.features.shape[1] for term in terms], int)
         self.owner = np.repeat(np.arange(len(terms)), ranks)  # the term of each feature
-        self.sources = np.array([term.source for term in terms])
+        self.sources = np.array([term.source for term in terms], str)
         self.prior_weights = np.array([PRIOR_WEIGHTS[term.source] for term in terms])
+        self.has_blocks = any(term.local for term in terms)
 
     def covary(self, vector: np.ndarray) -> np.ndarray:
         """Each term's covariance at unit variance times `vector`, as a column."""
-        products = np.array([term.features @ (vector @ term.features) for term in self.terms])
+        products = np.empty((len(self.terms), len(vector)))
         for product, term in zip(products, self.terms, strict=True):
+            product[:] = term.features @ (vector @ term.features) + term.diagonal * vector
             for tile, block in zip(self.tiles, term.local, strict=False):
                 product[tile] += block @ vector[tile]
         return products.T
+
+
+class _DiagonalInverse:
+    """A, when noise is all that the features leave."""
+
+    def __init__(self, noise: np.ndarray) -> None:
+        self.noise, self.log_det = noise, np.log(noise).sum()
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return (vectors.T / self.noise).T
+
+    def gram(self, columns: np.ndarray) -> np.ndarray:
+        """ZᵀAZ."""
+        white = columns / np.sqrt(self.noise)[:, None]
+        return white.T @ white
+
+
+class _BlockInverse:
+    """A, as the inverse Cholesky factor of each tile's block."""
+
+    def __init__(self, model: Model, variances: np.ndarray, noise: np.ndarray) -> None:
+        self.tiles, self.roots = model.tiles, []
+        for index, tile in enumerate(model.tiles):
+            block = np.diag(noise[tile])
+            for variance, term in zip(variances, model.terms, strict=True):
+                if term.local:
+                    block += variance * term.local[index]
+            self.roots.append(_inverse_root(block))
+        self.log_det = -2 * sum(np.log(root.diagonal()).sum() for root in self.roots)
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        pairs = zip(self.roots, self.tiles, strict=True)
+        return np.concatenate([root.T @ (root @ vectors[tile]) for root, tile in pairs])
+
+    def gram(self, columns: np.ndarray) -> np.ndarray:
+        """ZᵀAZ."""
+        total = np.zeros((columns.shape[1],) * 2)
+        for start in range(0, len(self.tiles), 16):  # several tiles fill a product better
+            pairs = zip(self.roots[start : start + 16], self.tiles[start:], strict=False)
+            white = np.vstack([root @ columns[tile] for root, tile in pairs])
+            total += white.T @ white
+        return total
 
 
 class RemlFit:
@@ -55,43 +108,42 @@ class RemlFit:
     def __init__(self, model: Model, log_variances: np.ndarray) -> None:
         self.model, self.log_variances = model, log_variances
         self.variances = np.exp(log_variances)
-        self._roots = [_inverse_root(self._block(index)) for index in range(len(model.tiles))]
-        precisions = np.r_[np.zeros(model.fixed.shape[1]), 1 / self.variances[model.owner]]
-        normal = np.diag(precisions)
-        for start in range(0, len(model.tiles), 16):  # several tiles fill a product better
-            pairs = zip(self._roots[start : start + 16], model.tiles[start:], strict=False)
-            white = np.vstack([root @ model.columns[tile] for root, tile in pairs])
-            normal += white.T @ white
-        self._normal_root = _inverse_root(normal)
-        self.scores = self.project(model.outcome)  # Py
-        roots = (*self._roots, self._normal_root)
-        log_det = log_variances[model.owner].sum() - 2 * sum(
-            np.log(root.diagonal()).sum() for root in roots
+        self.noise = np.zeros(len(model.outcome)) + model.known_noise  # each unit's variance
+        for variance, term in zip(self.variances, model.terms, strict=True):
+            self.noise += variance * term.diagonal
+        self._inverse = (
+            _BlockInverse(model, self.variances, self.noise)
+            if model.has_blocks
+            else _DiagonalInverse(self.noise)
         )
+        precisions = np.r_[np.zeros(model.fixed.shape[1]), 1 / self.variances[model.owner]]
+        self._normal_root = _inverse_root(self._inverse.gram(model.columns) + np.diag(precisions))
+        self.coefficients = self._regress(model.outcome)  # of the fixed columns and the features
+        self.scores = self._inverse.times(model.outcome - model.columns @ self.coefficients)  # Py
+        log_det = self._inverse.log_det + log_variances[model.owner].sum()
+        log_det -= 2 * np.log(self._normal_root.diagonal()).sum()
         prior = model.prior_weights @ (2 * np.log1p(self.variances) - log_variances)
         self.loss = float((log_det + model.outcome @ self.scores) / 2 + prior)
 
     def project(self, vectors: np.ndarray) -> np.ndarray:
         """P times a vector or columns."""
-        columns, root = self.model.columns, self._normal_root
-        coefficients = root.T @ (root @ (columns.T @ self._solve_blocks(vectors)))
-        return self._solve_blocks(vectors - columns @ coefficients)
+        return self._inverse.times(vectors - self.model.columns @ self._regress(vectors))
 
     def coefficient(self, index: int) -> tuple[np.ndarray, float]:
         """The GLS weights whose product with the outcome is a fixed coefficient; its variance."""
         column = self._normal_root.T @ self._normal_root[:, index]
-        return self._solve_blocks(self.model.columns @ column), float(column[index])
+        return self._inverse.times(self.model.columns @ column), float(column[index])
 
     @cached_property
     def parts(self) -> np.ndarray:
-        """Each term's best prediction, as a column. They add up to the GLS residuals."""
+        """Each term's best prediction, as a column."""
         return self.model.covary(self.scores) * self.variances
 
     @cached_property
     def gradient(self) -> np.ndarray:
         """Of the loss, by the log variances."""
         prior = self.model.prior_weights * np.tanh(self.log_variances / 2)
-        return (self._traces[0] - self.scores @ self.parts) / 2 + prior
+        return (self._traces() - self.scores @ self.parts) / 2 + prior
 
     @cached_property
     def information(self) -> np.ndarray:
@@ -103,32 +155,43 @@ class RemlFit:
     @property
     def precisions(self) -> np.ndarray:
         """P's diagonal: the inverse variance of each unit's leave-one-out residual."""
-        return np.maximum(self._traces[1], 1e-12)
+        return np.maximum(self._within_tiles[1], 1e-12)
+
+    def _traces(self) -> np.ndarray:
+        """tr(P × covariance) for each term."""
+        model = self.model
+        posterior = np.square(self._normal_root).sum(axis=0)[model.fixed.shape[1] :]
+        traces = np.zeros(len(model.terms))
+        np.add.at(traces, model.owner, 1 - posterior / self.variances[model.owner])
+        if model.has_blocks or "noise" in model.sources:
+            of_blocks, diagonal = self._within_tiles
+            of_noise = [np.sum(term.diagonal * diagonal) for term in model.terms]
+            traces += self.variances * (of_blocks + of_noise)
+        return traces
 
     @cached_property
-    def _traces(self) -> tuple[np.ndarray, np.ndarray]:
-        """tr(P × covariance) for each term, and P's diagonal."""
-        model, terms = self.model, self.model.terms
-        posterior = np.square(self._normal_root).sum(axis=0)[model.fixed.shape[1] :]
-        traces = np.zeros(len(terms))
-        np.add.at(traces, model.owner, 1 - posterior / self.variances[model.owner])
+    def _within_tiles(self) -> tuple[np.ndarray, np.ndarray]:
+        """tr(P × blocks) for each term, and P's diagonal."""
+        model, traces = self.model, np.zeros(len(self.model.terms))
+        if isinstance(self._inverse, _DiagonalInverse):
+            explained = blas.dtrmm(1, self._normal_root, model.columns.T, lower=1)
+            leverage = np.einsum("ij,ij->j", explained, explained) / self.noise
+            return traces, (1 - leverage) / self.noise
         diagonal = np.empty(len(model.outcome))
-        for index, (root, tile) in enumerate(zip(self._roots, model.tiles, strict=True)):
+        for index, (root, tile) in enumerate(zip(self._inverse.roots, model.tiles, strict=True)):
             inverse = root.T @ root
             explained = blas.dtrmm(1, self._normal_root, (inverse @ model.columns[tile]).T, lower=1)
             block = inverse - explained.T @ explained
-            products = [np.vdot(block, term.local[index]) if term.local else 0 for term in terms]
-            traces += self.variances * products
+            traces += [
+                np.vdot(block, term.local[index]) if term.local else 0 for term in model.terms
+            ]
             diagonal[tile] = block.diagonal()
         return traces, diagonal
 
-    def _block(self, index: int) -> np.ndarray:
-        pairs = zip(self.variances, self.model.terms, strict=True)
-        return reduce(np.add, (variance * t.local[index] for variance, t in pairs if t.local))
-
-    def _solve_blocks(self, vectors: np.ndarray) -> np.ndarray:
-        pairs = zip(self._roots, self.model.tiles, strict=True)
-        return np.concatenate([root.T @ (root @ vectors[tile]) for root, tile in pairs])
+    def _regress(self, vectors: np.ndarray) -> np.ndarray:
+        """C⁻¹ZᵀA times a vector or columns."""
+        root = self._normal_root
+        return root.T @ (root @ (self.model.columns.T @ self._inverse.times(vectors)))
 
 
 def start_fit(model: Model) -> RemlFit:
@@ -136,9 +199,9 @@ def start_fit(model: Model) -> RemlFit:
     return RemlFit(model, np.log(np.where(model.sources == "noise", 0.5, 0.5 / len(model.terms))))
 
 
-def improve_fit(fit: RemlFit, tolerance: float) -> RemlFit:
+def improve_fit(fit: RemlFit, tolerance: float, steps: int = MAX_ITERATIONS) -> RemlFit:
     """Take damped Newton steps until one promises under `tolerance` of log likelihood a unit."""
-    for _ in range(MAX_ITERATIONS):
+    for _ in range(steps):
         step = _newton_step(fit)
         promised = -fit.gradient @ step / len(fit.scores)
         if promised < tolerance or (better := _descend(fit, step)) is None:

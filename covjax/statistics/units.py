@@ -22,6 +22,7 @@ class Units(NamedTuple):
     """One row per unit, in an order that does not depend on the order given."""
 
     outcome: np.ndarray
+    exposure: np.ndarray  # what a risk or rate is out of; otherwise ones
     treated: np.ndarray
     covariates: np.ndarray  # standardised, without constant or collinear columns
     positions: np.ndarray | None  # Euclidean; None unless units lie at different places
@@ -38,22 +39,25 @@ def prepare_units(
     group_names: Sequence[str],
     covariate_names: Sequence[str] | None,
     rng: np.random.Generator,
+    exposure: np.ndarray | None = None,
 ) -> Units:
     """Validate, drop redundant covariates, and order the rows into tiles of neighbours."""
     size = np.size(outcome)
-    y = _numbers(outcome, "outcome", size)[:, 0]
+    y = checked_numbers(outcome, "outcome", size)[:, 0]
     group = _groups(treated, size, group_names)
     if _is_constant(y):
         raise InputError(
             f"The outcome is constant ({y[0]:g} in every unit), so there is no difference to "
             "estimate. Choose a target that varies."
         )
-    x = _numbers(covariates, "covariates", size)
+    x = checked_numbers(covariates, "covariates", size)
     places = _positions(coordinates, size)
+    exposure = np.ones(size) if exposure is None else exposure
     codes = None if blocks is None else _codes(blocks, size)
 
     # Sorting forgets the given order; shuffling then keeps the outcome from breaking any tie.
-    keys = np.column_stack([key for key in (y, group, codes, x, places) if key is not None])
+    parts = y, exposure, group, codes, x, places
+    keys = np.column_stack([part for part in parts if part is not None])
     order = np.lexsort(keys.T)[rng.permutation(size)]
     x = _independent_covariates(x, group, covariate_names)
     tiles = _tiles(x if places is None else places, order)
@@ -61,6 +65,7 @@ def prepare_units(
     edges = np.cumsum([0, *map(len, tiles)])
     return Units(
         y[order],
+        exposure[order],
         group[order],
         x[order],
         None if places is None else places[order],
@@ -73,7 +78,8 @@ def _is_constant(values: np.ndarray) -> np.ndarray:
     return np.ptp(values, axis=0) <= ROUNDING * np.abs(values).max(axis=0)
 
 
-def _numbers(values: ArrayLike, name: str, size: int) -> np.ndarray:
+def checked_numbers(values: ArrayLike, name: str, size: int) -> np.ndarray:
+    """Finite numbers as (units, columns)."""
     array = np.asarray(values, dtype=np.float64)
     if array.ndim not in (1, 2) or len(array) != size:
         raise InputError(f"Give the {name} one row for each of {size} units, not {array.shape}.")
@@ -85,7 +91,7 @@ def _numbers(values: ArrayLike, name: str, size: int) -> np.ndarray:
 
 
 def _groups(treated: ArrayLike, size: int, names: Sequence[str]) -> np.ndarray:
-    group = _numbers(treated, "group", size)[:, 0]
+    group = checked_numbers(treated, "group", size)[:, 0]
     if not np.isin(group, (0, 1)).all():
         raise InputError("Give the group as true or false (1 or 0) for each unit.")
     counts = np.bincount(group.astype(int), minlength=2)
@@ -102,14 +108,14 @@ def _groups(treated: ArrayLike, size: int, names: Sequence[str]) -> np.ndarray:
 
 def _codes(blocks: ArrayLike, size: int) -> np.ndarray:
     codes = np.unique(np.asarray(blocks).astype(str), return_inverse=True)[1]
-    return _numbers(codes, "blocks", size)[:, 0].astype(int)
+    return checked_numbers(codes, "blocks", size)[:, 0].astype(int)
 
 
 def _positions(coordinates: ArrayLike | None, size: int) -> np.ndarray | None:
     """Points on the unit sphere for degrees; the plane for values beyond their range."""
     if coordinates is None:
         return None
-    points = _numbers(coordinates, "coordinates", size)
+    points = checked_numbers(coordinates, "coordinates", size)
     if points.shape[1] != 2:
         raise InputError(f"Give two coordinates, longitude and latitude, not {points.shape[1]}.")
     if _is_constant(points).all():
@@ -127,17 +133,18 @@ def _independent_covariates(
     size, width = covariates.shape
     columns = np.flatnonzero(~_is_constant(covariates))
     scaled = standardise(covariates[:, columns])
-    kept: list[int] = []
-    for index, column in enumerate(scaled.T):
-        if _combination(scaled[:, kept], column) is None:
-            kept.append(index)
+    # The triangular factor has the columns' lengths and angles, in far fewer rows.
+    both = np.column_stack([scaled, standardise(treated.astype(float))])
+    triangle = np.linalg.qr(both, mode="r") / np.sqrt(size)
+    independent = _independent_columns(triangle)
+    kept = np.flatnonzero(independent[:-1])
     if len(kept) > (most := size - 2 - MIN_RESIDUAL_DOF):
         raise InputError(
             f"{width} covariates are too many for {size} units: nothing is left to estimate the "
             f"noise from. Use at most {most}."
         )
-    weights = _combination(scaled[:, kept], standardise(treated.astype(float)))
-    if weights is not None:
+    if not independent[-1]:
+        weights = np.linalg.lstsq(triangle[:, kept], triangle[:, -1])[0]
         names = [f"covariate {i + 1}" for i in range(width)] if names is None else names
         culprits = [repr(names[i]) for i in columns[kept][np.abs(weights) > 100 * COLLINEAR]]
         raise InputError(
@@ -147,10 +154,17 @@ def _independent_covariates(
     return scaled[:, kept]
 
 
-def _combination(columns: np.ndarray, target: np.ndarray) -> np.ndarray | None:
-    """The weights by which `columns` add up to a standardised `target`, if they do."""
-    weights = np.linalg.lstsq(columns, target)[0]
-    return weights if np.std(target - columns @ weights) < COLLINEAR else None
+def _independent_columns(matrix: np.ndarray) -> np.ndarray:
+    """Mark each column, of length one, that those before it do not add up to (Gram–Schmidt)."""
+    basis = np.empty(matrix.shape[::-1])
+    independent = np.zeros(matrix.shape[1], bool)
+    for index, rest in enumerate(matrix.T):
+        found = basis[: independent.sum()]
+        for _ in range(2):  # the second pass removes what rounding left
+            rest = rest - (found @ rest) @ found
+        if (length := np.linalg.norm(rest)) >= COLLINEAR:
+            basis[len(found)], independent[index] = rest / length, True
+    return independent
 
 
 def _tiles(points: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:

@@ -86,7 +86,7 @@ def test_inputs_derived_from_the_outcome_stay_out_of_the_effect():
     expected = effect(table, **PANEL).estimate
     start = table.groupby("unit")["y"].transform("first")
     table = table.assign(first_day=-start, deaths=table["y"] / 50, echo=start**2)
-    with pytest.raises(InputError, match="--derived 'deaths'"):
+    with pytest.raises(InputError, match=r"derived=\['deaths'"):
         effect(table, **PANEL, derived=["echo", "first_day"])
     derived = ["echo", "first_day", "deaths"]
     found = covjax.compare(table, "y", "arm", **PANEL, derived=derived, networks=False)
@@ -115,13 +115,13 @@ def test_rows_that_are_left_out_are_counted(cli):
         (lambda t: t.assign(arm="a"), PANEL, "only one group"),
         (lambda t: t.assign(arm=t["unit"] < "u002"), PANEL, "only 2 units"),
         (lambda t: t.assign(y=3), PANEL, "constant"),
-        (lambda t: t.assign(arm=t["unit"].str[-1]), PANEL, "10 groups.*--groups"),
+        (lambda t: t.assign(arm=t["unit"].str[-1]), PANEL, "10 groups.*groups="),
         (lambda t: t.assign(arm=t["day"] > 2), PANEL, "row 3.*same unit"),
         (lambda t: pd.concat([t, t[:1]]), PANEL, "both have"),
         (lambda t: t, PANEL | {"log": True}, "negative"),
         (lambda t: t, PANEL | {"reference": "placebo"}, "no group 'placebo'"),
-        (lambda t: t[(t["day"] < 5) | (t["unit"] < "u009")], PANEL, "9 of 60.*--over mean"),
-        (lambda t: t, {"time": "day"}, "needs --unit"),
+        (lambda t: t[(t["day"] < 5) | (t["unit"] < "u009")], PANEL, "9 of 60.*over='mean'"),
+        (lambda t: t, {"time": "day"}, "needs unit="),
         (lambda t: t, {}, "Add unit='unit'"),
         (lambda t: t.drop(columns="x"), {}, "Add unit='unit'"),
         (lambda t: t, {"features": ["x"]}, "Add unit='unit'"),

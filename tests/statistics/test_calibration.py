@@ -54,3 +54,16 @@ def test_the_approximation_agrees_with_the_exact_fit(monkeypatch):
     width = exact.high - exact.low
     assert approximate.high - approximate.low == pytest.approx(width, rel=0.1)
     assert approximate.estimate == pytest.approx(exact.estimate, abs=0.1 * width)
+
+
+def test_a_wide_table_keeps_its_bends_and_products_and_reports_progress():
+    rng, shares = np.random.default_rng(0), []
+    x = rng.normal(size=(600, 120))
+    confounder = 2 * np.abs(x[:, 70]) + x[:, 3] * x[:, 111]
+    treated = confounder + rng.normal(size=600) > confounder.mean()
+    effect = estimate_effect(
+        confounder + 0.3 * rng.normal(size=600), treated, x, progress=shares.append
+    )
+    assert -0.2 < effect.low < 0 < effect.high < 0.2
+    assert shares == sorted(shares)
+    assert shares[0] == 0 < shares[1] < shares[-1] == 1

@@ -50,7 +50,9 @@ def test_overlap_is_held_out_and_sees_a_group_in_the_middle():
 
 def test_placebos_are_contiguous_or_whole_blocks_and_as_large_as_the_smaller_group():
     index, rng = np.arange(60), np.random.default_rng(0)
-    units = Units(index, index >= 21, np.empty((60, 0)), index[:, None] ** 1.1, index // 5, [])
+    units = Units(
+        index, index, index >= 21, np.empty((60, 0)), index[:, None] ** 1.1, index // 5, []
+    )
     regions = placebos.draw_groups(placebos.regions, units, rng)
     assert {(len(run), np.ptp(run)) for run in map(np.flatnonzero, regions.T)} == {(21, 20)}
     by_block = placebos.draw_groups(placebos.whole_blocks, units, rng).reshape(12, 5, -1)

@@ -7,23 +7,26 @@ from scipy.optimize import minimize
 from sklearn.gaussian_process.kernels import Matern
 
 from covjax.statistics import process
-from covjax.statistics.regression import added_columns
 from covjax.statistics.reml import LOG_BOUNDS, Model, RemlFit, improve_fit, start_fit
+from covjax.statistics.screening import added_columns
 
 SIZE = 60
+KNOWN = np.linspace(0, 0.1, SIZE)
 
 
-@pytest.fixture(params=[1, 20], ids=["one tile", "many tiles"])
+@pytest.fixture(params=[1, 20, 0], ids=["one tile", "many tiles", "no blocks"])
 def model(request, monkeypatch):
     monkeypatch.setattr(process, "NUM_LANDMARKS", 12)
     rng = np.random.default_rng(0)
-    step = SIZE // request.param
+    step = SIZE // max(request.param, 1)
     tiles = [slice(start, start + step) for start in range(0, SIZE, step)]
     x, places, treated = rng.normal(size=(SIZE, 2)), rng.random((SIZE, 2)), rng.random(SIZE) < 0.4
-    terms = process.covariate_terms(x, tiles) + process.spatial_terms(places, tiles)
-    terms += [process.noise_term(group, tiles) for group in (treated, ~treated)]
+    terms = process.curve_terms(x)
+    if request.param:
+        terms += [process.surface_term(x, tiles, 150), *process.spatial_terms(places, tiles)]
+    terms += [process.noise_term(group) for group in (treated, ~treated)]
     outcome = np.sin(2 * x[:, 0]) + places[:, 0] + 0.5 * rng.normal(size=SIZE)
-    return Model(outcome, np.column_stack([treated, np.ones(SIZE), x]), terms, tiles)
+    return Model(outcome, np.column_stack([treated, np.ones(SIZE), x]), terms, tiles, KNOWN)
 
 
 @pytest.fixture
@@ -32,11 +35,13 @@ def fit(model):
 
 
 def dense(term):
-    return term.features @ term.features.T + (block_diag(*term.local) if term.local else 0)
+    local = block_diag(*term.local) if term.local else term.diagonal * np.eye(len(term.features))
+    return term.features @ term.features.T + local
 
 
 def covariance(fit):
-    return sum(v * dense(term) for v, term in zip(fit.variances, fit.model.terms, strict=True))
+    pairs = zip(fit.variances, fit.model.terms, strict=True)
+    return np.diag(KNOWN) + sum(variance * dense(term) for variance, term in pairs)
 
 
 def gls(design, covariance):
@@ -58,7 +63,8 @@ def test_likelihood_weights_and_projection_match_dense_gls(fit):
     np.testing.assert_allclose(fit.coefficient(0)[0], weights[0], atol=1e-9)
     np.testing.assert_allclose(fit.project(np.eye(SIZE)), projection, atol=1e-9)
     np.testing.assert_allclose(fit.precisions, projection.diagonal())
-    np.testing.assert_allclose(fit.parts.sum(axis=1), y - x @ weights @ y, atol=1e-9)
+    residuals = fit.parts.sum(axis=1) + KNOWN * fit.scores
+    np.testing.assert_allclose(residuals, y - x @ weights @ y, atol=1e-9)
 
 
 def test_gradient_matches_finite_differences(fit):
@@ -96,7 +102,8 @@ def test_kernels_match_scikit_learn(kernel, nu):
 
 def test_low_rank_terms_are_exact_within_tiles_and_close_between_them():
     x = np.random.default_rng(0).normal(size=(500, 2))
-    curve, _, surface = process.covariate_terms(x, [slice(0, 250), slice(250, 500)])
+    curve = process.curve_terms(x)[0]
+    surface = process.surface_term(x, [slice(0, 250), slice(250, 500)], 150)
     exact = Matern(2 * 2**0.5, nu=2.5)(x)
     np.testing.assert_allclose(dense(surface)[:250, :250], exact[:250, :250])
     np.testing.assert_allclose(dense(surface), exact, atol=0.01)

@@ -3,7 +3,7 @@
 from covjax.analyses.compare.analysis import CompareModel, Comparison, compare
 from covjax.analyses.compare.crossfit import CrossFit, cross_fit
 from covjax.analyses.compare.sample import Sample
-from covjax.analyses.compare.verdict import Verdict, group_effect
+from covjax.analyses.compare.verdict import Verdict
 
 __all__ = [
     "CompareModel",
@@ -13,5 +13,4 @@ __all__ = [
     "Verdict",
     "compare",
     "cross_fit",
-    "group_effect",
 ]

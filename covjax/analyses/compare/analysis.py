@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from covjax.analyses.compare.crossfit import FLAGGED, JOINT, CrossFit, cross_fit, with_flag
-from covjax.analyses.compare.reading import Design, Prepared, network_inputs, per_unit, prepare
+from covjax.analyses.compare.design import Design
+from covjax.analyses.compare.reading import Prepared, network_inputs, prepare
 from covjax.analyses.compare.recipes import paper_recipe
-from covjax.analyses.compare.verdict import Verdict, group_effect
+from covjax.analyses.compare.verdict import Verdict, reach_verdict
 from covjax.analyses.ensemble import Ensemble
 from covjax.data import Encoding, TableLike, as_table
-from covjax.errors import InputError
-from covjax.execution import Runner
+from covjax.execution import Runner, with_progress
+from covjax.results import Result, SavedModel
 from covjax.statistics import Effect
 
 
-@dataclass(frozen=True)
-class CompareModel:
+@dataclass(frozen=True, repr=False)
+class CompareModel(SavedModel):
     """The networks of a comparison, by the name of the column that each predicts."""
 
     encoding: Encoding
@@ -58,8 +60,8 @@ def predict_columns(
     return pd.DataFrame(columns)
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Result):
     """What `compare` found.
 
     Attributes:
@@ -70,7 +72,10 @@ class Comparison:
         rows: the number of rows in the table.
         over: how a unit's rows became one value.
         units_not_at_end: units left out of the effect for having no row at the last time.
+        exposure: the column that a rate is out of, if there is one.
     """
+
+    reported_by = "reports.compare:report"
 
     verdict: Verdict
     networks: CrossFit | None
@@ -80,12 +85,15 @@ class Comparison:
     rows: int
     over: Literal["last", "mean"]
     units_not_at_end: int
+    exposure: str | None
 
     @property
     def effect(self) -> Effect:
+        """The estimate and its interval. Under `ratio` it is a `covjax.statistics.Ratio`."""
         return self.verdict.effect
 
     def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
         prepared = self.prepared
         return {
             "data": {
@@ -99,6 +107,7 @@ class Comparison:
             },
             "used": prepared.usage.summary(),
             "target": self.target,
+            "exposure": self.exposure,
             "over": self.over,
             "cluster": prepared.cluster,
             "derived_features": prepared.derived,
@@ -122,15 +131,21 @@ def compare(
     coords: Sequence[str] | None = None,
     block: str | None = None,
     log: bool = False,
+    ratio: bool = False,
+    exposure: str | None = None,
     linear: bool = False,
-    networks: bool = True,
+    networks: bool | None = None,
     seeds: int = 1,
     seed: int = 0,
     runner: Runner | None = None,
+    progress: bool = False,
 ) -> Comparison:
     """Estimate how two groups differ in `target` at equal covariates.
 
     Args:
+        table: a DataFrame, or the path of a file.
+        target: the outcome's column.
+        group: the column with the groups.
         reference: the group that is subtracted; by default, the first in sorted order.
         groups: the two to compare, if the column has more.
         features: the covariates; by default, all columns but ids, free text and dates.
@@ -141,10 +156,21 @@ def compare(
         coords: longitude and latitude, to allow for spatial correlation.
         block: a column such as the state, for placebos made of whole blocks. By default, and
             without `coords`, labels such as hospitals that each lie within one group.
-        log: compare natural logarithms, so that the effect stands for a ratio.
+        log: compare natural logarithms, so that the effect stands for a ratio of geometric means.
+        ratio: give the ratio of the risks of a yes/no target, or of the means or rates of counts.
+            The effect is its natural logarithm.
+        exposure: with `ratio`, the column that the counts are out of, such as person-years.
         linear: allow the covariates a linear influence only, as a cross-check.
-        networks: also train a network for each group and a joint one.
+        networks: also train a network for each group and a joint one. They are trained by default,
+            except under `ratio`: they predict medians, which say little about events.
         seeds: how many of each of the paper's networks.
+        seed: decides the placebos, the folds and the networks' starting weights.
+        runner: where the networks are trained.
+        progress: whether to show a progress bar.
+
+    Returns:
+        A `Comparison`. Its `effect` has the estimate for the other group against the reference,
+        with `low`, `high` and `p`.
 
     >>> rng = np.random.default_rng(0)
     >>> age = rng.uniform(20, 80, 300)
@@ -155,63 +181,43 @@ def compare(
     >>> round(found.verdict.crude), round(found.effect.estimate)
     (3, 1)
     """
-    if over not in ("last", "mean"):
-        raise InputError(f"--over must be last or mean, not {over!r}.")
-    table = as_table(table)
-    unit, time, block = map(table.optional, (unit, time, block))
-    over = over if time else "mean"
+    runner, table = with_progress(runner, progress), as_table(table)
+    unit, time, block, exposure = map(table.optional, (unit, time, block, exposure))
     design = Design(
-        target, group, reference, groups, features, derived, unit, time, coords, block, log
+        target=target,
+        group=group,
+        reference=reference,
+        groups=groups,
+        features=features,
+        derived=derived,
+        unit=unit,
+        time=time,
+        over=over,
+        coords=coords,
+        block=block,
+        log=log,
+        ratio=ratio,
+        exposure=exposure,
+        linear=linear,
     )
     prepared = prepare(table, design)
-    verdict = _verdict(prepared, design, over, linear, seed)
+    tell = runner.progress or (lambda label, share: None)
+    verdict = reach_verdict(prepared, design, seed, partial(tell, "Estimating the effect"))
     sample, fitted, model = prepared.sample, None, None
-    if networks:
+    if networks or (networks is None and not ratio):
         panel = len(sample.units) > len(sample.keys)
         # The paper leaves its target unscaled, which suits a logarithm but not any unit at all.
         paper = paper_recipe(len(sample.units), 1, panel).replace(scale_targets=not log)
         fitted = cross_fit(sample, paper, seeds=seeds, seed=seed, runner=runner)
         model = CompareModel(prepared.encoding, time, log, saved_ensembles(fitted))
-    absent = len(sample.keys) - len(verdict.outcome)
     return Comparison(
-        verdict, fitted, model, prepared, table.column(target), len(table), over, absent
-    )
-
-
-def _verdict(prepared: Prepared, design: Design, over: str, linear: bool, seed: int) -> Verdict:
-    """Reduce each unit to one row, and estimate the effect."""
-    sample, table = prepared.sample, prepared.table
-    encoding = prepared.encoding.only(prepared.covariates)
-    names, values = encoding.names, np.column_stack([sample.targets, encoding.encode(table)])
-    if over == "last" and sample.times is not None:
-        at_end = sample.times == sample.times.max()
-        units, values = sample.units[at_end], values[at_end]
-        if len(units) < len(sample.keys) / 2:
-            raise InputError(
-                f"Only {len(units):,} of {len(sample.keys):,} units have a row at the last time. "
-                "End the table at a time that most of them share, or use --over mean."
-            )
-    else:
-        units = np.arange(len(sample.keys))
-        if sample.times is not None and len(table) < len(units) * len(np.unique(sample.times)):
-            # Units seen at different times would otherwise differ by the trend alone.
-            names, values = [*names, "mean time"], np.column_stack([values, sample.times])
-        values = sample.unit_means(values)
-    coordinates = blocks = None
-    if design.coords is not None:
-        points = np.column_stack([table.numbers(name) for name in design.coords])
-        coordinates = sample.unit_means(points)[units]
-    if block := design.block or prepared.cluster:
-        blocks = per_unit(table, block, table.keys(block), sample.units)[units]
-    return group_effect(
-        values[:, 0],
-        sample.groups[units] == 1,
-        values[:, 1:],
-        group_names=sample.group_names,
-        covariate_names=names,
-        log=sample.log,
-        coordinates=coordinates,
-        blocks=blocks,
-        linear=linear,
-        seed=seed,
+        verdict=verdict,
+        networks=fitted,
+        model=model,
+        prepared=prepared,
+        target=table.column(target),
+        rows=len(table),
+        over=over if time else "mean",
+        units_not_at_end=len(sample.keys) - len(verdict.outcome),
+        exposure=exposure,
     )

@@ -1,35 +1,20 @@
 """From a user's table to a checked sample: its groups, units and zeros."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from covjax.analyses.compare.design import Design
 from covjax.analyses.compare.sample import Sample
+from covjax.analyses.compare.targets import logarithms, rows_at_risk
 from covjax.data import Encoding, Table
 from covjax.data.cells import fold, quote
 from covjax.data.conventions import as_names
-from covjax.data.roles import Roles, find_roles, observations, time_numbers
+from covjax.data.roles import Roles, find_roles, observations, target_values, time_numbers
 from covjax.data.usage import Usage
 from covjax.errors import InputError
-
-
-class Design(NamedTuple):
-    """The columns and settings given to `compare`."""
-
-    target: str
-    group: str
-    reference: str | None
-    groups: Sequence[str] | None
-    features: Sequence[str] | None
-    derived: Sequence[str] | None
-    unit: str | None
-    time: str | None
-    coords: Sequence[str] | None
-    block: str | None
-    log: bool
+from covjax.options import option
 
 
 @dataclass(frozen=True)
@@ -43,6 +28,7 @@ class Prepared:
         other_groups: the rows left out for being in neither group.
         zeros: the targets that were zero, under a logarithm.
         cluster: the column that serves as the block unasked, since it fixes the group.
+        events, exposure: each row's target as it was read, and what it is out of, or else 1.
     """
 
     sample: Sample
@@ -55,22 +41,29 @@ class Prepared:
     other_groups: int
     zeros: int
     cluster: str | None
+    events: np.ndarray
+    exposure: np.ndarray
 
 
 def prepare(table: Table, design: Design) -> Prepared:
-    target, group, _, _, features, _, unit, time, coords, block, _ = design
-    if time and not unit:
-        raise InputError("--time needs --unit, the column that says whose rows belong together.")
-    if coords is not None and (isinstance(coords, str) or len(coords) != 2):
-        raise InputError("--coords takes two columns, as in --coords longitude,latitude.")
+    target, group, features = design.target, design.group, design.features
+    unit, time, coords, block = design.unit, design.time, design.coords, design.block
     if table.column(target) == table.column(group):
-        raise InputError("--target and --group name the same column.")
-    table, missing = observations(table, target, [group, time, *as_names(coords)], [unit, block])
+        raise InputError(f"{option('target')} and {option('group')} name the same column.")
+    needed = [group, time, design.exposure, *as_names(coords)]
+    table, missing = observations(table, target, needed, [unit, block])
     compared = _groups(table, design)[0] >= 0
     derived = [table.column(name) for name in as_names(design.derived)]
-    named = {"group": group, "unit": unit, "time": time, "block": block}
+    named = {
+        "group": group,
+        "unit": unit,
+        "time": time,
+        "block": block,
+        "exposure": design.exposure,
+    }
+    table = table.take(compared, "they are in neither group")
     roles = find_roles(
-        table.take(compared, "they are in neither group"),
+        rows_at_risk(table, design) if design.ratio else table,
         target,
         named | {"coordinate": as_names(coords)},
         features,
@@ -96,6 +89,8 @@ def prepare(table: Table, design: Design) -> Prepared:
         other_groups,
         zeros,
         roles.cluster,
+        target_values(table, target),
+        _exposure(table, design),
     )
 
 
@@ -140,11 +135,11 @@ def _groups(table: Table, design: Design) -> tuple[np.ndarray, tuple[str, str]]:
     if len(chosen) > 2:
         raise InputError(
             f"Column {quote(column)} has {len(names)} groups ({listed}), and a comparison needs "
-            "two. Choose them with --groups A,B."
+            f"two. Choose them with {option('groups', ['A', 'B'])}."
         )
     if design.reference is not None and (reference := find(design.reference)) != chosen[0]:
         if reference != chosen[1]:
-            raise InputError("--reference must be one of --groups.")
+            raise InputError(f"{option('reference')} must be one of {option('groups')}.")
         chosen.reverse()
     groups = np.select([codes == chosen[0], codes == chosen[1]], [0, 1], -1)
     return groups, (names[chosen[0]], names[chosen[1]])
@@ -152,7 +147,8 @@ def _groups(table: Table, design: Design) -> tuple[np.ndarray, tuple[str, str]]:
 
 def _sample(roles: Roles, design: Design) -> tuple[Sample, Table, int]:
     """Sort the rows by their content, so that their order in the file changes nothing."""
-    table, targets = roles.table, roles.targets
+    table, exposure = roles.table, _exposure(roles.table, design)
+    targets = roles.targets / exposure
     inputs = network_inputs(table, roles.encoding, design.time)
     groups, names = _groups(table, design)
     if np.ptp(targets) == 0:
@@ -161,20 +157,20 @@ def _sample(roles: Roles, design: Design) -> tuple[Sample, Table, int]:
             "row), so there is no difference to estimate."
         )
     units, keys = table.levels(design.unit) if design.unit else (np.zeros(len(table), int), None)
-    order = np.lexsort([groups, targets, *inputs.T, units])
+    order = np.lexsort([exposure, groups, targets, *inputs.T, units])
     table, inputs, targets = table.take(order), inputs[order], targets[order]
     units = np.arange(len(table)) if keys is None else units[order]
     keys = table.row_numbers.astype(str) if keys is None else keys
     times = inputs[:, -1] if design.time else None
     zeros = int(np.sum(targets == 0)) if design.log else 0
     if design.log:
-        targets = _logarithms(table, design.target, targets, times)
+        targets = logarithms(table, design.target, targets, times)
     groups = per_unit(table, design.group, groups[order], units)
     counted = np.ones(len(table), bool)
     sample = Sample(
         inputs, targets[:, None], units, times, counted, keys, groups, names, design.log
     )
-    return sample, table, zeros
+    return replace(sample, group_column=table.column(design.group)), table, zeros
 
 
 def per_unit(table: Table, column: str, values: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -188,16 +184,8 @@ def per_unit(table: Table, column: str, values: np.ndarray, units: np.ndarray) -
     return values[starts]
 
 
-def _logarithms(
-    table: Table, column: str, values: np.ndarray, times: np.ndarray | None
-) -> np.ndarray:
-    """A zero counts as half the smallest positive value at its time, or failing that of all."""
-    if (values < 0).any():
-        problem = "is negative, and has no logarithm. Leave out --log, or correct it"
-        raise table.error(column, np.argmax(values < 0), problem)
-    positive = pd.Series(values).where(values > 0)
-    least = positive.groupby(np.zeros(len(values)) if times is None else times).transform("min")
-    return np.log(positive.fillna(least.fillna(positive.min()) / 2).to_numpy())
+def _exposure(table: Table, design: Design) -> np.ndarray:
+    return table.numbers(design.exposure) if design.exposure else np.ones(len(table))
 
 
 def _refuse_other_totals(table: Table, sample: Sample, target: str, covariates: list[str]) -> None:
@@ -215,6 +203,6 @@ def _refuse_other_totals(table: Table, sample: Sample, target: str, covariates: 
     if accumulates(target) and (totals := [name for name in covariates if accumulates(name)]):
         raise InputError(
             f"Like the target, {quote(totals[0])} adds up over time. Holding an outcome equal "
-            f"would hide the effect. Pass --derived {quote(','.join(totals))} if it is one, or "
-            "else name the covariates with --features."
+            f"would hide the effect. Pass {option('derived', totals)} if it is one, or "
+            f"else name the covariates with {option('features')}."
         )

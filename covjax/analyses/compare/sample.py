@@ -21,6 +21,7 @@ class Sample:
         group_names: the reference first.
         log: whether the targets are natural logarithms.
         naive: (rows, outputs) a trivial prediction to use in place of the mean curve.
+        group_column: the column with the groups, unless their names speak for themselves.
     """
 
     inputs: np.ndarray
@@ -33,6 +34,15 @@ class Sample:
     group_names: tuple[str, str]
     log: bool
     naive: np.ndarray | None = None
+    group_column: str | None = None
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        """The groups for a reader, as in "smoker = 1"."""
+        if self.group_column is None:
+            return self.group_names
+        reference, other = self.group_names
+        return f"{self.group_column} = {reference}", f"{self.group_column} = {other}"
 
     @cached_property
     def starts(self) -> np.ndarray:

@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.branches import Branches
-from covjax.analyses.compare import CrossFit
+from covjax.analyses.compare import CrossFit, Verdict
 from covjax.analyses.compare.crossfit import FLAGGED, JOINT
 from covjax.analyses.compare.scores import HELD_OUT, TRAINED
 from covjax.analyses.ensemble import mean_of_healthy
 from covjax.data.sources import SOURCES, file_hashes
-from covjax.reports import Figure, Report, Section, branches, compare, networks
+from covjax.options import option
+from covjax.reports import Figure, Report, Section, branches, networks, verdicts
 from covjax.reports.report import number
+from covjax.statistics import Ratio
 from covjax.studies.germany import figures
 from covjax.studies.germany.samples import RATE
 from covjax.studies.germany.strategies import STRATEGIES
@@ -23,25 +25,32 @@ _PASSING_SHARE = 0.5  # a network that misses most of the districts it saw has m
 def report(study: GermanStudy) -> Report:
     verdict, panel = study.comparison.verdict, study.panel
     subject = f"{RATE} by {panel.date(panel.days.max())}"
-    findings = compare.findings(verdict, subject)
-    sections = [compare.effect_section(verdict, subject, power=True)]
-    files = {"intervals.csv": compare.intervals(verdict), "power.csv": verdict.power()}
-    table, notes = files["intervals.csv"], []
+    findings = [verdicts.size_finding(verdict, subject), verdicts.reading(verdict)]
+    details = _caveats(study)
+    sections = [verdicts.section(verdict, subject, power=True)]
+    files = {"intervals.csv": verdicts.interval_table(verdict), "power.csv": verdict.power()}
+    table, notes = verdicts.group_table(verdict, "inhabitants"), []
+    if study.rate_ratio:
+        findings.insert(1, _rate_finding(study.rate_ratio))
+        sections.append(_rate_section(study.rate_ratio))
+    findings += verdicts.overlap_findings(verdict)
     if study.waves:
         files["waves.csv"] = _waves(study)
-        findings.append(_wave_finding(files["waves.csv"]))
+        details.append(_wave_finding(files["waves.csv"]))
         sections.append(_wave_section(study, files["waves.csv"]))
     if study.main:
         fitted = study.trials[study.main].networks
-        table, notes = networks.compact_table(fitted), networks.notes(fitted, "districts")
-        findings += [networks.error_finding(fitted, "districts"), *_paper_findings(fitted)]
-        sections += [_district_section(study), *networks.sections(fitted, "districts")]
+        table, notes = networks.error_table(fitted), networks.notes(fitted)
+        findings.append(_paper_finding(fitted))
+        details += [networks.error_finding(fitted, "districts"), *_flag_findings(fitted)]
+        errors = table if len(study.trials) > 1 else None
+        sections += [_district_section(study), networks.section(fitted, errors, "districts")]
         files |= networks.files(fitted) | {"fitted.csv": _fitted(study)}
     if study.branches:
-        findings.append(_branch_finding(study.branches))
+        details.append(_branch_finding(study.branches))
     if len(study.trials) > 1:
         files["strategies.csv"] = _strategies(study)
-        sections.append(_strategy_section(study, files["strategies.csv"]))
+        sections.append(_strategy_section(study))
         table = files["strategies.csv"].drop(columns="inputs")
         for name, trial in study.trials.items():
             files |= networks.files(trial.networks, f"{name}-") if name != study.main else {}
@@ -53,36 +62,61 @@ def report(study: GermanStudy) -> Report:
     return Report(
         title=f"The German study: {study.name} data"
         + f", strategy {study.main}" * bool(study.main),
-        findings=[*findings, *_caveats(study)],
+        findings=findings,
+        details=details,
         table=table,
         summary=study.summary(),
         sections=sections,
         files=files,
         model=study.model,
         notes=[*notes, *_notes(study)],
+        background=_background(study),
         data=file_hashes(_sources(study)),
     )
 
 
-def _paper_findings(fitted: CrossFit) -> list[str]:
+def _rate_finding(rates: Verdict) -> str:
+    size = number(np.exp(rates.effect.estimate))
+    return f"From the counts of cases, the rate ratio is {size} ({verdicts.limits(rates)})."
+
+
+def _rate_section(rates: Verdict) -> Section:
+    assert isinstance(rates.effect, Ratio)
+    items: list = [
+        "The verdict compares logarithms, and so the typical district. The rate ratio compares "
+        "expected cases, with the population as the exposure, and takes zeros as they are. The "
+        "covariates, the spatial model and the placebos are the same.",
+        verdicts.group_table(rates, "inhabitants"),
+        verdicts.ratio_method(rates.effect),
+        verdicts.interval_table(rates),
+        verdicts.e_value_finding(rates.effect),
+    ]
+    return Section("The rate ratio", items)
+
+
+def _paper_finding(fitted: CrossFit) -> str:
     seen, unseen = (networks.score(fitted, "paper", JOINT, view) for view in (TRAINED, HELD_OUT))
     sentence = (
-        f"The paper's test asks whether the joint network is accurate. It is for "
-        f"{seen['accurate']:.0%} of the districts that it saw, and {unseen['accurate']:.0%} of "
-        "the others."
+        f"The paper's joint network is accurate for {seen['accurate']:.0%} of the districts that "
+        f"it saw, and {unseen['accurate']:.0%} of the others."
     )
     if seen["accurate"] > max(_PASSING_SHARE, 1.5 * unseen["accurate"]):
-        sentence += " It memorises districts, so that test would pass with or without a gap."
-    if ("paper", FLAGGED) in fitted.ensembles:
-        flagged = networks.score(fitted, "paper", FLAGGED, HELD_OUT)["mae"]
-        sentence += (
-            f" With the {fitted.sample.group_names[1]} flag as an input, its held-out error goes "
-            f"from {number(unseen['mae'])} to {number(flagged)}"
-        )
-        spread = unseen["mae_seed_sd"]
-        noise = "one seed; see --seeds" if np.isnan(spread) else f"SD over seeds {number(spread)}"
-        sentence += f" ({noise})."
-    return [sentence]
+        sentence += " It memorises districts, so the paper's test would pass with or without a gap."
+    return sentence
+
+
+def _flag_findings(fitted: CrossFit) -> list[str]:
+    if ("paper", FLAGGED) not in fitted.ensembles:
+        return []
+    plain, flagged = (networks.score(fitted, "paper", name, HELD_OUT) for name in (JOINT, FLAGGED))
+    spread = plain["mae_seed_sd"]
+    noise = f"SD over seeds {number(spread)}"
+    if np.isnan(spread):
+        noise = f"one seed; see {option('seeds')}"
+    return [
+        f"With the {fitted.sample.group_names[1]} flag as an input, the joint network's held-out "
+        f"error goes from {number(plain['mae'])} to {number(flagged['mae'])} ({noise})."
+    ]
 
 
 def _branch_finding(found: Branches) -> str:
@@ -104,7 +138,7 @@ def _caveats(study: GermanStudy) -> list[str]:
             "case per 100,000 by the table's first day."
         )
     if parts and study.source and study.name == "bundled":
-        parts.append("--data rki has the paper's own window.")
+        parts.append(f"{option('data', 'rki')} has the paper's own window.")
     return [" ".join(parts)] if parts else []
 
 
@@ -155,16 +189,17 @@ def _strategies(study: GermanStudy) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _strategy_section(study: GermanStudy, errors: pd.DataFrame) -> Section:
+def _strategy_section(study: GermanStudy) -> Section:
     items: list = [
-        "The mean absolute error of each strategy's joint network, in its target's units. The "
-        "baseline is the other districts' mean on that day or, where the past week is an input, "
-        "yesterday's value.",
-        errors,
+        "The table at the top has the mean absolute error of each strategy's joint network, in its "
+        "target's units. The baseline is the other districts' mean on that day or, where the past "
+        "week is an input, yesterday's value."
     ]
     for name, trial in study.trials.items():
-        items += [f"Strategy {name}:", networks.compact_table(trial.networks)]
-    return Section("Every strategy", items)
+        if name != study.main:
+            inputs = ", ".join(study.panel.expand(STRATEGIES[name].inputs))
+            items += [f"Strategy {name}, from {inputs}:", networks.error_table(trial.networks)]
+    return Section("The other strategies", items)
 
 
 def _waves(study: GermanStudy) -> pd.DataFrame:
@@ -175,8 +210,8 @@ def _waves(study: GermanStudy) -> pd.DataFrame:
             method,
             *np.exp([v.crude, v.effect.estimate, v.effect.low, v.effect.high]),
         )
-        for wave, verdicts in study.waves.items()
-        for method, v in zip(("Gaussian process", "linear spatial GLS"), verdicts, strict=True)
+        for wave, pair in study.waves.items()
+        for method, v in zip(("Gaussian process", "linear spatial GLS"), pair, strict=True)
     ]
     columns = ["wave", "from", "to", "method", "crude", "ratio", "low", "high"]
     return pd.DataFrame(rows, columns=columns)
@@ -203,7 +238,7 @@ def _wave_section(study: GermanStudy, waves: pd.DataFrame) -> Section:
     figure = Figure(
         "waves",
         "Cases reported within each wave, from rki-waves, with 95% intervals.",
-        lambda figure: compare.draw_intervals(figure.subplots(), study.comparison.verdict, rows),
+        lambda figure: verdicts.draw_intervals(figure.subplots(), study.comparison.verdict, rows),
         (7, 2.4),
     )
     return Section("The first and the second wave", [waves, figure])
@@ -211,7 +246,8 @@ def _wave_section(study: GermanStudy, waves: pd.DataFrame) -> Section:
 
 def _notes(study: GermanStudy) -> list[str]:
     panel, prepared = study.panel, study.comparison.prepared
-    notes = panel.usage().notes()
+    # A published table's columns are the study's own choice, so only the page lists them.
+    notes = [] if study.source else panel.usage().notes()
     if absent := len(panel.keys) - panel.big_cities.sum() - len(prepared.table):
         notes.append(
             "Districts left out of the verdict, for lack of a region or of a complete row on the "
@@ -228,10 +264,15 @@ def _notes(study: GermanStudy) -> list[str]:
     ]
     if study.skipped:
         notes.append(
-            f"Not run, for columns that {study.name} lacks and --data rki has: "
+            f"Not run, for columns that {study.name} lacks and {option('data', 'rki')} has: "
             f"{', '.join(study.skipped)}."
         )
-    return notes + list(dict.fromkeys(source.credit for source in _sources(study)))
+    return notes
+
+
+def _background(study: GermanStudy) -> list[str]:
+    credits = dict.fromkeys(source.credit for source in _sources(study))
+    return [*study.panel.usage().notes(), *credits] if study.source else []
 
 
 def _sources(study: GermanStudy) -> list:

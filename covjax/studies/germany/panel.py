@@ -16,6 +16,7 @@ from covjax.data.roles import measurements
 from covjax.data.sources import load_outlines
 from covjax.data.usage import Usage
 from covjax.errors import InputError
+from covjax.options import option
 from covjax.studies.germany.strategies import AGE_SHARES, AGES, POPULATIONS, VACCINE_AGES
 
 _COUNT = re.compile("(cases|deaths|recovered)(_0_34|_35_79|_80_plus)?")
@@ -63,7 +64,7 @@ class DistrictPanel:
         if not (start <= end <= last and end >= first):
             raise InputError(
                 f"{table.name} runs from {first} to {last}, so it has no window from {start} to "
-                f"{end}. Choose --from and --to within it."
+                f"{end}. Choose {option('start')} and {option('end')} within it."
             )
         table, dates = table.take(dates <= end, f"they are after {end}"), dates[dates <= end]
         districts, keys = table.levels("district")

@@ -1,12 +1,13 @@
 """From a panel to what `compare` works on: a sample for each strategy, and the verdict."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from covjax.analyses.branches import Branches, branches
-from covjax.analyses.compare import Comparison, Sample, compare
+from covjax.analyses.compare import Comparison, Sample, Verdict, compare
 from covjax.data.cells import fold, quote
 from covjax.errors import InputError
 from covjax.execution import Runner
@@ -87,14 +88,18 @@ def select(panel: DistrictPanel, strategy: Strategy) -> Selection:
     return Selection(sample, rows, int(wanted.sum()) - len(rows))
 
 
+def _rows_of_last_day(panel: DistrictPanel) -> np.ndarray:
+    chosen = (regions(panel).codes >= 0) & ~panel.big_cities
+    return (panel.days == panel.days.max()) & chosen[panel.districts]
+
+
 def last_day(panel: DistrictPanel) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A row for each district in the verdict, and the roles of its columns.
 
     First day is not among the covariates: it is derived from the outcome.
     """
     codes, names = regions(panel)
-    chosen = (codes >= 0) & ~panel.big_cities
-    rows = (panel.days == panel.days.max()) & chosen[panel.districts]
+    rows = _rows_of_last_day(panel)
     districts = panel.districts[rows]
     covariates = {f"log {name}": np.log(panel[name][rows]) for name in ("density", "income")}
     covariates |= {name: panel[name][rows] for name in panel.expand([AGE_SHARES])}
@@ -114,8 +119,25 @@ def last_day(panel: DistrictPanel) -> tuple[pd.DataFrame, dict[str, Any]]:
 def verdict(panel: DistrictPanel, seed: int, linear: bool = False) -> Comparison:
     """East against West in the logarithm of cases per inhabitant on the last day."""
     table, roles = last_day(panel)
-    roles |= {"reference": regions(panel).names[0], "unit": "district", "log": True}
-    return compare(table, RATE, "region", networks=False, linear=linear, seed=seed, **roles)
+    return _compare(panel, table, RATE, log=True, linear=linear, seed=seed, **roles)
+
+
+def rate_ratio(panel: DistrictPanel, seed: int) -> Verdict | None:
+    """The same from the counts of cases, zeros included. None if a region has no case at all."""
+    table, roles = last_day(panel)
+    rows = _rows_of_last_day(panel)
+    table = table.drop(columns=RATE).assign(**{n: panel[n][rows] for n in ("cases", "population")})
+    if not (table.groupby("region")["cases"].sum() > 0).all():
+        return None
+    roles |= {"ratio": True, "exposure": "population"}
+    return _compare(panel, table, "cases", seed=seed, **roles).verdict
+
+
+def _compare(panel: DistrictPanel, table: pd.DataFrame, target: str, **options: Any) -> Comparison:
+    names = regions(panel).names
+    options |= {"reference": names[0], "unit": "district", "networks": False}
+    found = compare(table, target, "region", **options)
+    return replace(found, verdict=replace(found.verdict, group_labels=names))
 
 
 def hidden_branches(panel: DistrictPanel, seed: int, runner: Runner | None) -> Branches | None:

@@ -18,7 +18,9 @@ from covjax.data.patterns import Profile
 from covjax.data.sources import Source, open_data
 from covjax.data.sums import without_sums
 from covjax.errors import InputError
-from covjax.execution import Runner
+from covjax.execution import Runner, with_progress
+from covjax.options import option
+from covjax.results import Result, SavedModel
 from covjax.studies.germany import samples
 from covjax.studies.germany.panel import DistrictPanel, MissingColumn
 from covjax.studies.germany.strategies import CORRELATIONS, DEFAULT, HEAT_MAPS, STRATEGIES
@@ -27,8 +29,8 @@ GERMAN_SOURCES = ("bundled", "rki", "rki-waves")
 WAVES = {"first": ("2020-01-01", "2020-06-05"), "second": ("2020-10-01", "2021-02-28")}
 
 
-@dataclass(frozen=True)
-class GermanyModel:
+@dataclass(frozen=True, repr=False)
+class GermanyModel(SavedModel):
     """A strategy's networks. `start` is the date of day 0; if `windowed`, counts begin there."""
 
     inputs: list[str]
@@ -75,14 +77,15 @@ class Trial(NamedTuple):
     unusable: int
 
 
-@dataclass(frozen=True)
-class GermanStudy:
+@dataclass(frozen=True, repr=False)
+class GermanStudy(Result):
     """What the study found.
 
     Attributes:
         source: the published source, or None for a user's panel.
         rows: the number of rows in the table.
         comparison: the verdict on the last day, the same for every strategy.
+        rate_ratio: the same question, answered from the counts; None if a region has no case.
         trials: by strategy; `main` names the one that the summary and model are of.
         skipped: why each other strategy that was asked for could not run.
         correlations: the heat maps' matrices.
@@ -90,11 +93,14 @@ class GermanStudy:
         branches: the search for hidden branches among the districts, with the default strategy.
     """
 
+    reported_by = "studies.germany.page:report"
+
     name: str
     source: Source | None
     rows: int
     panel: DistrictPanel
     comparison: Comparison
+    rate_ratio: Verdict | None
     trials: dict[str, Trial]
     skipped: dict[str, str]
     correlations: dict[str, pd.DataFrame]
@@ -128,6 +134,7 @@ class GermanStudy:
             "used": self.panel.usage().summary(),
             "strategy": self.main,
             "effect": self.comparison.verdict.summary(),
+            "rate_ratio": self.rate_ratio and self.rate_ratio.summary(),
             "held_out_mae": errors[self.main] if self.main else None,
             "strategies": errors,
             "skipped": self.skipped,
@@ -149,6 +156,7 @@ def run(
     epochs: int | None = None,
     seed: int = 0,
     runner: Runner | None = None,
+    progress: bool = False,
 ) -> GermanStudy:
     """Train the paper's networks beside covjax's default, and give a verdict.
 
@@ -158,7 +166,14 @@ def run(
         start, end: the window, as 2020-10-01. Cases before `start` do not count.
         seeds: how many of each of the paper's networks.
         epochs: in place of the paper's, for a trial.
+        seed: decides the folds, the placebos and the starting weights.
+        runner: where the networks are trained.
+        progress: whether to show a progress bar.
+
+    Returns:
+        A `GermanStudy`. Its `comparison.effect` is the verdict, in natural-log units.
     """
+    runner = with_progress(runner, progress)
     known = [*STRATEGIES, CORRELATIONS]
     if strategy not in [*known, "all"]:
         raise InputError(f"There is no strategy {strategy!r}. Choose all, {', '.join(known)}.")
@@ -169,7 +184,7 @@ def run(
         table.column(column)
     panel = DistrictPanel.read(table if source else _without_totals(table), *window)
     if (lead := panel.days.min()) > 0:
-        raise InputError(f"{name} begins on {panel.date(lead)}. Choose a later --from.")
+        raise InputError(f"{name} begins on {panel.date(lead)}. Choose a later {option('start')}.")
 
     selections, correlations, skipped = {}, {}, {}
     for chosen in known if strategy == "all" else [strategy]:
@@ -179,11 +194,13 @@ def run(
             else:
                 selections[chosen] = samples.select(panel, STRATEGIES[chosen])
         except MissingColumn as error:
-            skipped[chosen] = f"{name} has no column {error.column!r}; --data rki has it"
+            skipped[chosen] = (
+                f"{name} has no column {error.column!r}; {option('data', 'rki')} has it"
+            )
     if strategy in skipped:
         raise InputError(f"The strategy {strategy} cannot run: {skipped[strategy]}.")
 
-    comparison = samples.verdict(panel, seed)
+    comparison, rate_ratio = samples.verdict(panel, seed), samples.rate_ratio(panel, seed)
     waves = _waves(seed) if name in ("rki", "rki-waves") and source else {}
     hidden = samples.hidden_branches(panel, seed, runner) if DEFAULT in selections else None
     trials = {}
@@ -196,7 +213,17 @@ def run(
         )
         trials[chosen] = Trial(networks, rows, unusable)
     return GermanStudy(
-        name, source, len(table), panel, comparison, trials, skipped, correlations, waves, hidden
+        name,
+        source,
+        len(table),
+        panel,
+        comparison,
+        rate_ratio,
+        trials,
+        skipped,
+        correlations,
+        waves,
+        hidden,
     )
 
 
