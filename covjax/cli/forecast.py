@@ -49,6 +49,9 @@ def forecast(
             help="A date without a row is a zero; by default, if small counts lack zeros."
         ),
     ] = None,
+    maximum: Annotated[
+        float | None, typer.Option(help="A value that the target cannot exceed, such as 100.")
+    ] = None,
     weekly: Annotated[bool, typer.Option("--weekly", help="Sum days into weeks.")] = False,
     model: Annotated[
         Model, typer.Option(help="The blend, one of its parts, another network, or a baseline.")
@@ -75,7 +78,10 @@ def forecast(
     ] = None,
     horizon_zero: Annotated[int | None, for_hub(HORIZON_ZERO, metavar="DAYS")] = None,
 ) -> "Report":
-    """Forecast daily, weekly or monthly series, with intervals, in the forecast hubs' format."""
+    """Forecast daily, weekly or monthly series, with intervals, in the forecast hubs' format.
+
+    Example: covjax forecast weeks.csv --target cases --time date --unit region
+    """
     table, sources = read_file_or_source(run, file) if file else (None, [])
     settings: dict[str, Any] = {
         "time": time,
@@ -98,6 +104,7 @@ def forecast(
     of_table: dict[str, Any] = {"horizon": horizon, "weekly": weekly, "every": every}
     if hub:
         _refuse(of_table, "does not go with --hub, whose tasks.json sets the dates")
+        _refuse({"maximum": maximum}, "does not go with --hub")
         return credited(_submit(run, hub, table, target, settings | of_hub), sources)
     _refuse(of_hub, "needs --hub")
     if table is None:
@@ -106,7 +113,7 @@ def forecast(
     from covjax.analyses.hubs.observed import location_names
     from covjax.reports.forecast import report
 
-    result = forecast(table, target=target, runner=run.runner, **settings, **of_table)
+    result = forecast(table, target, maximum=maximum, runner=run.runner, **settings, **of_table)
     return credited(report(result, location_names(table, unit)), sources)
 
 

@@ -10,6 +10,7 @@ from covjax.analyses.forecast.baselines import BASELINES
 from covjax.analyses.forecast.history import STALE_WEEKS
 from covjax.analyses.forecast.records import ONLY_LOCATION
 from covjax.data.usage import listed
+from covjax.options import option
 from covjax.reports.forecast_figures import backtest_fans, band, fans, largest
 from covjax.reports.report import Report, Section, number
 from covjax.reports.score import SCORES_EXPLAINED, compared, headed
@@ -19,7 +20,7 @@ _RULES = {
     "unplaced_rows": "Rows left out for want of a date or a location",
     "summed_rows": "Rows added to another of the same location",
     "incomplete_weeks": "Series whose incomplete last week was left out",
-    "filled_zeros": "Dates without a row, which count as zero unless you pass --no-fill-zeros",
+    "filled_zeros": "Dates without a row, which count as zero unless you pass {no_zeros}",
     "missing_values": "Missing values, bridged by earlier ones and never learnt from",
     "corrections": "Negative corrections and rebounds from them, which count as a missing amount",
     "completed_reports": "Recent values that were corrected by how earlier versions were revised",
@@ -29,7 +30,7 @@ _RULES = {
     "series_left_out": f"Series without a forecast, having too short a history "
     f"or no value in the last {STALE_WEEKS} weeks, or months if monthly",
     "origins_read_otherwise": "Backtest dates by which the data did not yet show how to read them "
-    "(--cumulative and --fill-zeros, or their opposites, settle that for the target)",
+    "({cumulative} and {zeros}, or their opposites, settle that for the target)",
 }
 
 
@@ -49,7 +50,9 @@ def report(result: Forecasts, names: Mapping[str, str] | None = None) -> Report:
         files["backtest.csv"] = result.scores
         findings += _backtest(result)
     else:
-        findings.append("To see how such forecasts have done on these data, add --backtest-from.")
+        findings.append(
+            f"To see how such forecasts have done on these data, add {option('backtest_from')}."
+        )
     if len(everywhere := every_location(result, names)) > outlook["location"].nunique():
         sections.append(Section("Every location", [everywhere]))
     return Report(
@@ -147,11 +150,17 @@ def reading_notes(result: Forecasts) -> list[str]:
     """How the values were read, and which rules for faulty data applied."""
     model = result.model
     kinds = {True: "a running total", False: f"an amount per {result.panel.period}"}
-    other = "--no-cumulative" if model.totals[0] else "--cumulative"
+    other = option("cumulative", not model.totals[0])
+    options = {
+        "cumulative": option("cumulative", True),
+        "zeros": option("fill_zeros", True),
+        "no_zeros": option("fill_zeros", False),
+    }
+    applied = {rule.format(**options): result.rules[key] for key, rule in _RULES.items()}
     features = zip(model.features, model.totals[1:], strict=True)
     return [
         f"{model.target} is read as {kinds[model.totals[0]]}; if it is not, pass {other}.",
         *(f"The latest version of the data is that of {day}." for day in result.versions[-1:]),
         *(f"The feature {name} is read as {kinds[total]}." for name, total in features),
-        *(f"{rule}: {result.rules[key]:,}." for key, rule in _RULES.items() if result.rules[key]),
+        *(f"{rule}: {count:,}." for rule, count in applied.items() if count),
     ]

@@ -77,7 +77,7 @@ RECORDS = {
     "forecast model": RecordType(
         "analyses.forecast:ForecastModel",
         "name target time unit features totals step horizon networks factors fill_zeros "
-        "blend method",
+        "blend method maximum",
     ),
     "forecast blend": RecordType("analyses.forecast.blend:Blend", "prior lessons"),
     "forecast lessons": RecordType(

@@ -163,7 +163,7 @@ def test_running_totals_are_told_from_growing_counts(file, target, low, high):
         try:
             assert medians(forecast(table, target=name, **options)) == {"all": median}
         except InputError as error:
-            assert "--cumulative or --no-cumulative" in str(error)
+            assert "cumulative=True or cumulative=False" in str(error)
 
 
 @pytest.mark.parametrize("seed", range(30))

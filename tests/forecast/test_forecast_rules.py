@@ -119,7 +119,7 @@ def test_every_origin_reads_the_table_as_a_run_on_that_day_would(long, values, d
         try:
             live = drift(table[table["date"] <= date], **settings)
         except InputError as question:  # steady growth leaves it open, and the user knows
-            assert "--no-cumulative" in str(question)
+            assert "cumulative=False" in str(question)
             live = drift(table[table["date"] <= date], cumulative=False, **settings)
         np.testing.assert_array_equal(result.quantiles[cases.index], live.quantiles)
 
@@ -202,11 +202,11 @@ def test_the_history_that_is_asked_for_is_enough(long, days, horizon, needed):
     ("settings", "message"),
     [
         ({"unit": None}, "tells them apart"),
-        ({"time": None}, "--time"),
+        ({"time": None}, "time="),
         ({"time": "day"}, "need dates"),
         ({"features": ["count"]}, "named twice"),
-        ({"horizon": 0}, "--horizon"),
-        ({"horizon": 10**9}, "lower --horizon"),
+        ({"horizon": 0}, "horizon="),
+        ({"horizon": 10**9}, "lower horizon="),
         ({"model": "arima"}, "Choose from blend"),
         ({"backtest_from": "01/02/2021"}, "a date such as"),
         ({"backtest_from": "2021-01-05"}, "between 2021-02-05 and 2021-02-19"),

@@ -86,7 +86,7 @@ def test_a_rising_truth_that_fits_neither_reading_is_asked_about():
     dates = pd.date_range(end="2021-03-13", periods=40)
     counts = np.random.default_rng(0).poisson(100 * 1.25 ** np.arange(40))
     truth = pd.DataFrame({"location": "NA", "date": dates, "deaths": counts})
-    with pytest.raises(InputError, match="--cumulative or --no-cumulative"):
+    with pytest.raises(InputError, match="cumulative=True or cumulative=False"):
         covjax.score(hubverse(), truth)
     for cumulative, observed in (True, counts[-1] - counts[-8]), (False, counts[-7:].sum()):
         assert (

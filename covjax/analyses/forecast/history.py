@@ -234,3 +234,8 @@ def weighted_mean(values: np.ndarray, weights: np.ndarray | float, axis: int) ->
 def to_log(amounts: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """log(1 + amount / unit), mirrored for negative amounts."""
     return np.sign(amounts) * np.log1p(np.abs(amounts) / unit)
+
+
+def from_log(logs: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """The inverse of `to_log`."""
+    return unit * np.sign(logs) * np.expm1(np.abs(logs))

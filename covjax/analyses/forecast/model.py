@@ -19,24 +19,37 @@ from covjax.analyses.forecast.windows import Cases, Windows, cases_at
 from covjax.data import TableLike, as_table
 from covjax.errors import InputError
 from covjax.metrics import LEVELS, MEDIAN
+from covjax.options import option
+from covjax.results import SavedModel
 from covjax.training import Fit
 
 METHOD = 2
-"""The edition of the method. In the first, a zero in a busy weekly series was a late report, the
-networks saw no earlier years, and versions were not read. Models stored then still work so."""
+"""The edition of the method, which a stored model keeps so that its forecasts never change.
+
+A model of edition 1, from covjax 0.1.0, takes a zero in a busy weekly series for a late report. Its
+networks see no earlier years, and it reads only the latest version of a table.
+"""
 
 
-@dataclasses.dataclass(frozen=True)
-class ForecastModel:
-    """The columns to read, and what was learnt.
+@dataclasses.dataclass(frozen=True, repr=False)
+class ForecastModel(SavedModel):
+    """A forecaster as it stood on its table's last date, which can forecast from newer data.
 
     Attributes:
-        name: one of `MODELS`.
+        name: the model, such as "blend".
+        target: the column to forecast.
+        time: the column of dates.
+        unit: the column that tells the series apart.
+        features: the columns that may lead the target.
         totals: whether the target, and then each feature, is a running total.
-        step: the days in a period.
-        networks, factors, blend: as in `rolling.Learnt`.
+        step: the days in a period, with 30 for a month.
+        horizon: how many periods ahead it forecasts.
+        networks: those that were trained on the table, if any.
+        factors: how far each of their quantiles is moved from the median, if they forecast alone.
         fill_zeros: whether a date without a row counts as zero.
-        method: the `METHOD` that it was made by.
+        blend: the pretrained network and its corrections, if it uses them.
+        method: the edition of the method that it was made by.
+        maximum: a value that no forecast exceeds.
     """
 
     name: str
@@ -52,6 +65,7 @@ class ForecastModel:
     fill_zeros: bool = False
     blend: Blend | None = None
     method: int = 1
+    maximum: float | None = None
 
     @property
     def table_share(self) -> float:
@@ -63,8 +77,13 @@ class ForecastModel:
     def predict(self, table: TableLike) -> pd.DataFrame:
         """Forecast from the table's last date, without training again.
 
-        There is a row for each location, in the table's order, and horizon. `prediction` is the
-        median, and is NaN where a location's history is too short or too old.
+        Args:
+            table: a DataFrame or a file with the columns that the model was made from.
+
+        Returns:
+            A row for each location, in the table's order, and horizon, with a column for each
+            quantile. `prediction` is the median. It is NaN where a location's history is too
+            short or too old.
         """
         table = as_table(table)
         columns = Columns(self.target, self.time, self.unit, self.features, self.fill_zeros or None)
@@ -80,6 +99,7 @@ class ForecastModel:
         places, horizons = np.indices((len(panel.locations), self.horizon)).reshape(2, -1)
         quantiles = np.full((len(places), len(LEVELS)), np.nan)
         quantiles[history.ready[origin, places]] = predict(self.name, learnt, windows, cases, doubt)
+        quantiles = capped(quantiles, self.maximum)
         rows = describe(panel, Cases(np.full(len(places), origin), places, horizons + 1))
         levels = {f"quantile_{level:g}": quantiles[:, i] for i, level in enumerate(LEVELS)}
         first_rows = np.unique(records.codes, return_index=True)[1]
@@ -95,10 +115,26 @@ class ForecastModel:
         panel, earlier = reading.apply(given, weekly), []
         if panel.step != self.step:
             raise InputError(f"{name} has a value per {given.period}, unlike the model's data.")
+        require_at_most(panel, self.maximum, name)
         if versions and self.method > 1 and self.name not in BASELINES:
             releases = Releases(versions, columns)
             earlier = releases.before(releases.dates[-1], self.step, reading, weekly)
         return complete(panel, earlier, self.totals)
+
+
+def capped(quantiles: np.ndarray, maximum: float | None) -> np.ndarray:
+    return quantiles if maximum is None else np.minimum(quantiles, maximum)
+
+
+def require_at_most(panel: Panel, maximum: float | None, name: str) -> None:
+    if maximum is None:
+        return
+    highest = np.nanmax(panel.values[0])
+    if not highest <= maximum:  # written so, it refuses a maximum of NaN too
+        raise InputError(
+            f"{name} has a {panel.period} with {highest:g}, which {option('maximum', maximum)} "
+            "rules out. Correct the value, or raise the maximum."
+        )
 
 
 def require_ready(history: History, name: str) -> None:

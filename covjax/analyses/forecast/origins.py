@@ -7,22 +7,13 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.forecast.baselines import BASELINES
-from covjax.analyses.forecast.history import (
-    clean,
-    first_origin,
-)
-from covjax.analyses.forecast.model import describe
+from covjax.analyses.forecast.history import clean, first_origin
+from covjax.analyses.forecast.model import capped, describe
 from covjax.analyses.forecast.panel import Panel
 from covjax.analyses.forecast.reading import Reading
 from covjax.analyses.forecast.releases import Releases, time_of
 from covjax.analyses.forecast.revisions import complete
-from covjax.analyses.forecast.rolling import (
-    Learnt,
-    Plan,
-    learn,
-    predict,
-    predict_baseline,
-)
+from covjax.analyses.forecast.rolling import Learnt, Plan, learn, predict, predict_baseline
 from covjax.analyses.forecast.windows import Windows, cases_at
 
 
@@ -49,6 +40,7 @@ class Forecaster(NamedTuple):
     cumulative: bool | None
     fill_zeros: bool | None
     weekly: bool
+    maximum: float | None
     releases: Releases | None
 
     def run(
@@ -92,4 +84,5 @@ class Forecaster(NamedTuple):
             cases = cases_at(history, time, horizon)
             quantiles = {model: predict(model, learnt, windows, cases, doubt)}
             quantiles |= {name: predict_baseline(name, as_reported, cases) for name in self.rivals}
+            quantiles = {name: capped(values, self.maximum) for name, values in quantiles.items()}
             yield Origin(time, describe(panel, cases), quantiles, learnt, reading, as_of, changed)

@@ -10,6 +10,7 @@ from covjax.analyses.forecast.records import Records
 from covjax.data.cells import quote
 from covjax.data.usage import Usage
 from covjax.errors import InputError
+from covjax.options import option
 
 MONTH = 30
 """The `step` of a monthly panel, whatever the length of its months."""
@@ -158,7 +159,9 @@ def to_weeks(panel: Panel, totals: Sequence[bool]) -> Panel:
     cut = bool(np.any(begun & ~closed[0, -1, 7 - tail :]))
     values = values[:, bool(lead) : values.shape[1] - cut]
     if not values.size:
-        raise InputError("There is no whole week from Sunday to Saturday. Leave out --weekly.")
+        raise InputError(
+            f"There is no whole week from Sunday to Saturday. Leave out {option('weekly', True)}."
+        )
     counts = panel.counts | {"incomplete_weeks": int(begun.sum()) * cut}
     start = panel.start + np.timedelta64(6 + -lead % 7, "D")
     return Panel(panel.locations, start, 7, values, counts, usage=panel.usage)

@@ -13,6 +13,7 @@ from covjax.data.roles import measurements, refuse_codes
 from covjax.data.sums import addable_rows
 from covjax.data.usage import Usage
 from covjax.errors import InputError
+from covjax.options import option
 
 ONLY_LOCATION = "all"
 # A part whose total has stood still for this many reports, and then ends, has closed.
@@ -67,14 +68,20 @@ def _naming(table: Table, labels: list[str]) -> str:
 def _long(table: Table, columns: Columns) -> Records:
     target, time, unit, features, fill_zeros = columns
     if not (target and time):
-        raise InputError(f"Name the values in {table.name} with --target, and dates with --time.")
+        raise InputError(
+            f"Name the values in {table.name} with {option('target')}, and dates with "
+            f"{option('time')}."
+        )
     keys = [unit] if unit else []
     named = [part for name in (target, time, *keys, *features) for part in table.parts(name)]
     if repeated := [name for name in named if named.count(name) > 1]:
         raise InputError(f"The column {quote(repeated[0])} is named twice. Give it one role.")
     placed, _ = table.complete([time], keys)
     if placed.kind(time) == "number" and np.nanmax(placed.readable(time)) < 20_000:
-        problem = "is not a date. Forecasts need dates, such as 2020-03-01, or --time YEAR,WEEK"
+        problem = (
+            "is not a date. Forecasts need dates, such as 2020-03-01, or "
+            f"{option('time', ['YEAR', 'WEEK'])}"
+        )
         raise placed.error(time, 0, problem)
     dates = placed.dates(time)
     placed.require_unique(*keys, time)
@@ -96,8 +103,8 @@ def _long(table: Table, columns: Columns) -> Records:
 def _wide(table: Table, columns: Columns) -> Records:
     if columns.features:
         raise InputError(
-            f"{table.name} has a column per date, so it holds no features. For --features, "
-            "use a table with a row per location and date."
+            f"{table.name} has a column per date, so it holds no features. For "
+            f"{option('features')}, use a table with a row per location and date."
         )
     dates, unit = table.header_dates(), columns.unit
     labels = [name for name in table.columns if name not in dates]
@@ -106,7 +113,9 @@ def _wide(table: Table, columns: Columns) -> Records:
         placed.require_unique(*labels)
     names = placed.keys(unit) if unit else row_names(placed, labels)
     if not unit and len(set(names)) < len(names):
-        raise InputError(f"Name the column that tells the rows of {table.name} apart with --unit.")
+        raise InputError(
+            f"Name the column that tells the rows of {table.name} apart with {option('unit')}."
+        )
     in_order = sorted(dates, key=dates.__getitem__)
     values = np.column_stack([placed.numbers(name) for name in in_order])
     refuse_codes(placed, in_order, values)

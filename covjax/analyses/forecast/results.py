@@ -11,20 +11,26 @@ from covjax.analyses.forecast.baselines import BASELINES
 from covjax.analyses.forecast.model import ForecastModel
 from covjax.analyses.forecast.panel import Panel
 from covjax.metrics import LEVELS, SCORES
+from covjax.results import Result
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Forecasts:
+class Forecasts(Result):
     """The forecasts from every origin, the last of which is the data's last date.
 
     Attributes:
+        model: the forecaster as it stood on that date. `covjax.save` stores it.
         cases: a row for each reference date, location and horizon.
         quantiles: their forecasts, as (cases, `covjax.metrics.LEVELS`).
         scores: the backtest, with a row for each model and case whose outcome is known. Where the
             table has versions, `as_of` names the one that the forecast saw.
+        panel: the series as they were read.
         rules: how often each rule for faulty data applied.
+        data: the table's name and its number of rows.
         versions: the dates in the table's column `as_of`, if it has one.
     """
+
+    reported_by = "reports.forecast:report"
 
     model: ForecastModel
     cases: pd.DataFrame
@@ -53,11 +59,20 @@ class Forecasts:
         return sorted(set(self.panel.locations) - set(latest["location"]))
 
     def backtest(self, *by: str) -> pd.DataFrame:
-        """Mean scores for each model, and within it for columns such as "horizon"."""
+        """The backtest's mean scores.
+
+        Args:
+            by: columns of `scores` by which to split them, such as "horizon" or "location".
+
+        Returns:
+            A row for the model and for each baseline, within each value of those columns.
+            It is empty if no backtest was asked for.
+        """
         groups = self.scores.groupby(["model", *by], sort=False)
         return groups[list(SCORES)].mean().assign(forecasts=groups.size()).reset_index()
 
     def summary(self) -> dict[str, Any]:
+        """The settings, the rules that applied and the mean scores, as in `summary.json`."""
         means = self.backtest().set_index("model")
         summary = {
             "data": self.data,
@@ -68,6 +83,7 @@ class Forecasts:
             "period": self.panel.period,
             "cumulative": self.model.totals[0],
             "horizon": self.model.horizon,
+            "maximum": self.model.maximum,
             "locations": self.cases["location"].nunique(),
             "reference_date": str(self.panel.date(self.panel.length - 1)),
             "origins": self.cases["reference_date"].nunique(),

@@ -10,6 +10,7 @@ from covjax.analyses.forecast.baselines import BASELINES, baseline
 from covjax.analyses.forecast.blend import Blend, learn_blend
 from covjax.analyses.forecast.history import History, first_origin
 from covjax.analyses.forecast.prior.network import read_weights
+from covjax.analyses.forecast.steady import steadied
 from covjax.analyses.forecast.windows import Cases, Windows, cases_at, constrain
 from covjax.execution import Runner
 from covjax.metrics import LEVELS
@@ -69,6 +70,8 @@ def predict(
     if learnt.blend is not None:
         quantiles = learnt.blend.quantiles(history, cases, quantiles, doubt)
     assert quantiles is not None
+    if model == "blend":
+        quantiles = steadied(quantiles, history, cases, doubt)
     return settle(quantiles, history, cases)
 
 

@@ -7,6 +7,7 @@ import scipy
 from covjax.data.cells import quote
 from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
+from covjax.options import option
 
 # Amounts seldom rise this often, or in one series for this long, without a fall.
 _MANY_RISES, _LONG_RISE = 20, 60
@@ -27,7 +28,8 @@ def is_running_total(values: np.ndarray, name: str = "", matters: bool = True) -
         return total
     raise InputError(
         f"{quote(name) if name else 'The series'} all but never falls, as a running total does, "
-        "but so do new counts while they grow. Pass --cumulative or --no-cumulative."
+        f"but so do new counts while they grow. Pass {option('cumulative', True)} or "
+        f"{option('cumulative', False)}."
     )
 
 

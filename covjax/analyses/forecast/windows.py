@@ -13,6 +13,7 @@ from covjax.analyses.forecast.history import (
     History,
     Series,
     at,
+    from_log,
     shift,
     to_log,
     trailing_mean,
@@ -81,10 +82,10 @@ class Frame(NamedTuple):
         start, unit, center, trend, scale = (field[:, None] for field in self)
         growth = np.maximum(trend + scale * quantiles, -100)
         logs = center + np.minimum(growth, 0) + 2 * np.log1p(np.maximum(growth, 0) / 2)
-        return start + unit * np.sign(logs) * np.expm1(np.abs(logs))
+        return start + from_log(logs, unit)
 
 
-class _Recent(NamedTuple):
+class _LastWeeks(NamedTuple):
     steps: np.ndarray
     context: np.ndarray
     growth: np.ndarray
@@ -156,7 +157,7 @@ class Windows:
         self,
         times: np.ndarray,
         places: np.ndarray,
-        recent: _Recent,
+        recent: _LastWeeks,
         own: np.ndarray,
         leads: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
@@ -172,7 +173,7 @@ class Windows:
             return share, days.noise.mean(1)[own] / leads**2, context
         return days.shares[own, day], days.noise[own, day], context
 
-    def _recent(self, times: np.ndarray, places: np.ndarray) -> _Recent:
+    def _recent(self, times: np.ndarray, places: np.ndarray) -> _LastWeeks:
         """Each column's weekly growth, here and over all locations, and where its level stands."""
         columns, target, week = self.history.columns, self.history.target, self.history.week
         ends, last = times[:, None] - week * np.arange(_WEEKS, -1, -1), (times, places)
@@ -185,7 +186,7 @@ class Windows:
         context = [np.log(spread / _USUAL_SPREAD), np.minimum(logs[0][:, -1] / 3 - 1.5, 3)]
         for log, yearly in zip(logs, self._yearly, strict=True):
             context.append(np.arcsinh(log[:, -1] - yearly[last]))
-        return _Recent(
+        return _LastWeeks(
             np.stack([*steps, np.isnan(growth)], -1),
             np.column_stack(context),
             np.nan_to_num(growth).clip(-1, 1),

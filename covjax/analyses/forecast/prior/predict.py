@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from covjax.analyses.forecast.history import History, Series, to_log
+from covjax.analyses.forecast.history import History, Series, from_log, to_log
 from covjax.analyses.forecast.prior.inputs import (
     CADENCES,
     LONGEST_LEAD,
@@ -59,7 +59,7 @@ class Scale(NamedTuple):
 
     def undo(self, logs: np.ndarray) -> np.ndarray:
         logs = np.minimum(logs - np.log(_SIGNED_LEVEL) * self.signed, 100)
-        return self.start + self.periods * self.unit * np.sign(logs) * np.expm1(np.abs(logs))
+        return self.start + from_log(logs, self.periods * self.unit)
 
 
 class PriorForecasts(NamedTuple):
