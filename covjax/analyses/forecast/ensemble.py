@@ -24,15 +24,22 @@ BODIES = {
     "gru": GRU((16, 16), outputs=32),
 }
 
+# The constants were chosen on the development data that docs/forecast.md names, except those that
+# only bound memory or time.
+#
 # Every origin learns from this many cases, so a fit costs the same for one series or thousands.
 _DRAWS = 2**15
+# A case that is this much older is half as likely to be drawn.
 _HALF_LIFE_WEEKS = 39
-# In the frame. Or a series with little but one backlog to learn from would repeat that jump.
+# Outcomes are cut off at this rise in the frame, so that one backlog is not learnt as a jump.
 _LARGEST_RISE = 10
 # The origins whose cases are in memory at once. It takes hundreds of networks to fill a GPU.
 _GROUP, _GPU_GROUP = 16, 128
 # With fewer weeks than this over all series, a network hardly leaves its damped trend.
 _FEWEST_WEEKS = 150
+# Fewer cases are predicted as this many, since each size would be compiled.
+_FEWEST_ROWS = 2048
+# The learning rate of each epoch.
 _RATES = Stages(np.array([4e-3, 2.2e-3, 4e-4]))
 
 
@@ -80,9 +87,11 @@ def train(
 def predict(networks: Fit, windows: Windows, cases: Cases) -> tuple[np.ndarray, Frame]:
     """The mean quantiles of the members that did not diverge, and the frame that they are in."""
     inputs, frame = windows(cases)
+    count = len(cases.times)
+    rows = np.arange(max(count, _FEWEST_ROWS)) % count
+    quantiles = Ensemble(networks).predict(tuple(part[rows] for part in inputs))[:count]
     # If every member diverged, the frame's own damped trend remains.
     logistic = np.log(LEVELS / (1 - LEVELS)) / 2
-    quantiles = Ensemble(networks).predict(inputs)
     return np.where(np.isnan(quantiles), logistic, quantiles), frame
 
 
@@ -104,7 +113,7 @@ def _draw(history: History, origin: int, horizon: int, seed: int) -> Cases:
     times, places = past = np.nonzero(history.ready[:origin])
     chances = 0.5 ** ((origin - times) / history.week / _HALF_LIFE_WEEKS)
     chances *= (1 + np.abs(target.level[past]) / target.unit[past]) ** 0.2
-    chances[history.silent[past]] *= 1e-9  # only if there is nothing else
+    chances[history.silent[past]] *= 1e-9  # a series of zeros is drawn only if there is no other
     picks = np.arange(len(times)).repeat(random.multinomial(2 * _DRAWS, chances / chances.sum()))
     picks = random.permutation(picks)
     horizons = random.integers(1, np.minimum(horizon, origin - times[picks]) + 1)
@@ -124,7 +133,10 @@ def _hyper(weeks: float) -> dict[str, Any]:
 
 
 def _shrunk(networks: Fit, weeks: float) -> Fit:
-    """Biases do not decay, and would take a week or two of outcomes for certainties."""
+    """Shrink a network that had only a week or two to learn from.
+
+    The penalty does not reach its biases, which would take those few outcomes for certainties.
+    """
     trust = np.float32(weeks**2 / (weeks**2 + 4))
     return networks.replace(params=jax.tree.map(lambda leaf: leaf * trust, networks.params))
 

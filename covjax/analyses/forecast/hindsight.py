@@ -1,6 +1,7 @@
 """Forecasting a table's past, each time from the data up to then, to learn from the errors."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -14,8 +15,11 @@ from covjax.analyses.forecast.windows import Cases, Windows, every_horizon
 from covjax.execution import Runner
 from covjax.metrics import LEVELS
 
+# These limits bound the time that a forecast takes.
+#
 # The past is forecast for at most this many series a week, and for about this many in all.
 _SERIES, _FORECASTS = 64, 5000
+# Within that, it reaches back one to five years.
 _FEWEST_WEEKS, _MOST_WEEKS = 52, 260
 # A network is trained on the table's past at least this often, and this many of them are tried.
 _LONGEST_TERM_WEEKS, _TERMS = 16, 3
@@ -46,10 +50,13 @@ class Hindsight:
             return
         places = np.concatenate(chosen)
         cases = every_horizon(self.times, places, horizon)
-        self.forecasts = outlook(prior, history, self.times, places, horizon)
         self.outcomes = _outcomes(history, cases).reshape(-1, horizon)
         tried = np.any([self._on_trial(origin) for origin in origins], 0).repeat(horizon)
-        rival = _by_the_table(windows, cases, tried, seed, runner)
+        # Compiling the table's networks leaves a core idle, on which the pretrained one forecasts.
+        with ThreadPoolExecutor(1) as beside:
+            forecasts = beside.submit(outlook, prior, history, self.times, places, horizon)
+            rival = _by_the_table(windows, cases, tried, seed, runner)
+        self.forecasts = forecasts.result()
         self.rival = rival.reshape(-1, horizon, len(LEVELS))
 
     def record(self, origin: int) -> Record | None:
@@ -67,7 +74,8 @@ class Hindsight:
 
     def _weeks_before(self, origin: int) -> np.ndarray:
         series = np.clip(self.history.ready[origin].sum(), 1, _SERIES)
-        weeks = np.clip(_FORECASTS // series, _FEWEST_WEEKS, _MOST_WEEKS)
+        weeks = np.clip(_FORECASTS // series, # Within that, it reaches back one to five years.
+_FEWEST_WEEKS, _MOST_WEEKS)
         times = origin - self.history.week * np.arange(1, weeks + 1)
         return times[times >= 0]
 
