@@ -6,8 +6,9 @@ levelled off. Here each series is also extrapolated by the patterns of `patterns
 nothing about how much it moves. The extrapolation takes over to the extent that it is the sharper
 forecast. For an epidemic it seldom is, and the networks' forecast then stays as it was.
 
-The constants were chosen on the development series of `benchmarks/steady.py`, and on stretches
-of the epidemics that docs/forecast.md marks as development data.
+The constants were chosen on made-up series, on the development series of `benchmarks/steady.py`,
+on five countries' vaccination coverage, on JHU's daily cases to June 2021, and on the hubs' data
+that docs/forecast.md marks as development.
 """
 
 from typing import NamedTuple
@@ -23,9 +24,9 @@ from covjax.metrics import LEVELS
 from covjax.threads import in_threads
 
 # The extrapolation's 95% interval is measured as a multiple of the networks'. Its weight is one up
-# to the first multiple, and nil from the second. The weekly network is the best trained, so it is
-# the last to give way.
-_HANDOVER = {"day": (0.6, 1.4), "week": (0.3, 0.65), "month": (0.45, 1.1)}
+# to the first multiple, and nil from the second. The weekly network is the last to give way,
+# because influenza can stand level for some weeks before it falls.
+_HANDOVER = {"day": (0.6, 1.4), "week": (0.15, 0.4), "month": (0.45, 1.1)}
 # However smooth the past was, a trend or a holiday is doubted by this share of its effect.
 _DOUBT_OF_TREND = 0.2
 # No growth lasts. The factor of a thousand is a round number, for horizons of many months.
