@@ -19,7 +19,8 @@ from covjax.training import Fit
 
 # With a smaller weight, the table's networks would change too little to be worth training.
 _LEAST_SHARE = 0.1
-# For the ceiling. Both are round numbers, which leave room for the outbreaks of spring 2020.
+# The factor and the least record of `_ceiling`. Both are round numbers, which leave
+# room for the outbreaks of spring 2020.
 _LARGEST_LEAP, _LEAST_RECORD = 10, 10
 
 

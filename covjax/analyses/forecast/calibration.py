@@ -10,7 +10,9 @@ from covjax.threads import in_threads
 WEEKS = 26
 """How many weekly origins before a forecast supply its errors."""
 
+# The factors that are tried. `windows.py` says how this file's constants were chosen.
 _FACTORS = np.geomspace(1 / 8, 8, 31)
+# How far the log of a factor is expected to lie from zero, before any evidence.
 _PRIOR_SD = 0.3
 # Errors overlap across horizons and weeks, so each counts for less than one observation.
 _EVIDENCE = 0.25

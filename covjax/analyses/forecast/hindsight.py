@@ -74,8 +74,11 @@ class Hindsight:
 
     def _weeks_before(self, origin: int) -> np.ndarray:
         series = np.clip(self.history.ready[origin].sum(), 1, _SERIES)
-        weeks = np.clip(_FORECASTS // series, # Within that, it reaches back one to five years.
-_FEWEST_WEEKS, _MOST_WEEKS)
+        weeks = np.clip(
+            _FORECASTS // series,  # Within that, it reaches back one to five years.
+            _FEWEST_WEEKS,
+            _MOST_WEEKS,
+        )
         times = origin - self.history.week * np.arange(1, weeks + 1)
         return times[times >= 0]
 

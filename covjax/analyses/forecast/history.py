@@ -19,7 +19,7 @@ WARM_UP_WEEKS = 2
 FEWEST_PERIODS = 6
 """The length of the shortest table that is forecast."""
 
-# At this level, a count of zero is no longer chance.
+# A Poisson count of this mean is zero only once in 20,000 times, so a zero is then no chance.
 _BUSY = 10
 
 

@@ -11,20 +11,28 @@ from covjax.analyses.forecast import calibration
 from covjax.analyses.forecast.prior.predict import PriorForecasts
 from covjax.metrics import LEVELS, quantile_score
 
-# For the shift.
+# For the shift, an error that is this much older counts half.
 _HALF_LIFE_WEEKS = 150
+# The ridge penalty, which holds each slope back as this many errorless forecasts would.
 _PENALTY = 30
-_SHARED_ERROR = 0.3  # the correlation between the errors of one week's forecasts
-# For the width.
+# The correlation between the errors of one week's forecasts.
+_SHARED_ERROR = 0.3
+
+# For the width, an error that is this much older counts half.
 _WIDTH_HALF_LIFE_WEEKS = 39
+# How much a week's scores count against leaving the width as it is.
 _WIDTH_EVIDENCE = 2
-# For the weight of the table's networks, and what it is thought to be before any evidence.
+
+# The weights that are tried for the table's networks, which are called the rival here.
 _SHARES = np.linspace(0, 0.9, 10)
+# What that weight is thought to be before any evidence, and how much a week's scores count.
 _USUAL_SHARE, _SHARE_SD = 0.2, 0.3
 _SHARE_EVIDENCE = 8
-# One network, up to 16 weeks old, stands trial for a fresh ensemble, which deserves more weight.
+# The weight is measured on single networks that are up to 16 weeks old. A fresh ensemble does
+# better than they do, so the weight is multiplied by this.
 _HANDICAP = 1.7
-# In spreads of the pretrained network, which alone has seen enough faulty reports to know one.
+# The rival may differ from the pretrained network by at most this many of that network's spreads,
+# because it has seen too few faulty reports to recognise one.
 _LARGEST_DISSENT = 2
 
 

@@ -16,7 +16,7 @@ from covjax.errors import InputError
 from covjax.options import option
 
 ONLY_LOCATION = "all"
-# A part whose total has stood still for this many reports, and then ends, has closed.
+# A part whose total has stood still for a week of daily reports, and then ends, has closed.
 _CLOSED_AFTER = 7
 
 

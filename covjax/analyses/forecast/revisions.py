@@ -9,6 +9,8 @@ import pandas as pd
 from covjax.analyses.forecast.history import weighted_mean
 from covjax.analyses.forecast.panel import Panel
 
+# These are round numbers, which were checked on FluSight 2023/24.
+#
 # The weeks, or months, for which a report counts as provisional.
 _OPEN = 4
 # On the log scale: how much locations differ in their revisions even where the mean is nil, and

@@ -10,6 +10,7 @@ from covjax.errors import InputError
 from covjax.options import option
 
 # Amounts seldom rise this often, or in one series for this long, without a fall.
+# Like the other thresholds in this file, these are judgements that the tests' series bear out.
 _MANY_RISES, _LONG_RISE = 20, 60
 
 

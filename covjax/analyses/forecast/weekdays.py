@@ -6,6 +6,7 @@ import numpy as np
 
 from covjax.analyses.forecast.history import Series, at, to_log, weighted_mean
 
+# The weeks that are read, and the weight of each. `windows.py` says how they were chosen.
 _WEEKS = 6
 _WEIGHTS = 0.8 ** np.arange(_WEEKS)[:, None]
 

@@ -2,6 +2,9 @@
 
 Inputs and answers are log growth relative to the series' own recent volatility, so that one
 network serves a village and a country. Nothing is estimated from later data, or by a scaler.
+
+The constants here, and those of `weekdays.py` and `calibration.py`, were chosen on simulated series
+and on forecasts of COVID-19 deaths made before March 2022. Stored models depend on them.
 """
 
 import functools
@@ -21,8 +24,9 @@ from covjax.analyses.forecast.history import (
 )
 from covjax.analyses.forecast.weekdays import weekdays
 
-_WEEKS = 6
-_YEARS = 5
+# A network sees this many recent growth rates, and the same dates of this many earlier years.
+_WEEKS, _YEARS = 6, 5
+# The typical size of an epidemic's weekly log growth.
 _USUAL_SPREAD = 0.3
 # The share of recent growth that goes on, before a network has learnt better.
 _MOMENTUM = 0.4

@@ -1,4 +1,7 @@
-"""Simulated tables, cut into the examples that the networks are trained on."""
+"""Simulated tables, cut into the examples that the networks are trained on.
+
+The shares of short, lone and unled series are guesses at what users bring. None was fitted.
+"""
 
 import functools
 from typing import NamedTuple
@@ -18,6 +21,7 @@ from covjax.analyses.forecast.prior.inputs import (
 )
 from covjax.simulation import Surveillance, simulate
 
+# This many tables are simulated at a time, each with this many locations.
 _TABLES = 64
 _LOCATIONS = 16
 # Each table is forecast from this many origins, which lie in a span of this many periods.

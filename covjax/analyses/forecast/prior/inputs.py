@@ -1,7 +1,9 @@
 """What the pretrained networks see. Simulated and real series are described by the same code.
 
 Amounts are in a series' own unit, with time on the last axis and NaN where unknown. Nearly every
-input is a difference of logarithms, so one network serves a village and a country.
+input is a difference of logarithms, so one network serves a village and a country. The factors and
+offsets below only bring each input near unit size. The shipped weights depend on all of them, so
+any change here needs `train.py` to be run again.
 """
 
 import functools
@@ -12,10 +14,8 @@ import numpy as np
 LONGEST_LEAD = 52
 """The most periods ahead that the networks are trained on."""
 
-_CYCLES = 5
-_RECENT = 14
-_BLOCKS = 15
-_SIGNAL_LAGS = 5
+# How many earlier cycles, latest values, older averages and lags of the signal a network sees.
+_CYCLES, _RECENT, _BLOCKS, _SIGNAL_LAGS = 5, 14, 15, 5
 
 
 class Cadence(NamedTuple):

@@ -24,11 +24,13 @@ from covjax.threads import in_threads
 
 # Series go through a network this many at a time, so that it is compiled once.
 _SLAB = 512
-# A series that may be negative is shown as a rate that varies around this amount.
+# A series that may be negative is shown to the networks as a rate around this amount, which is the
+# mean of every simulated rate.
 _SIGNED_LEVEL = 100
 # The weight of the forecast that ignores the features, chosen on the European hub's first year.
 _DISTRUST = 0.35
-# After a count this large, the networks would take a zero for a late report sooner than a one.
+# After a count of this size or more, a zero is shown to the networks as a one. They would otherwise
+# take it for a late report, and forecast a rise.
 _SUDDEN = 5
 
 
