@@ -11,6 +11,7 @@ would have raised a false alarm. Width is the mean width over that of GLS on the
 import argparse
 import json
 import resource
+import sys
 import time
 
 import numpy as np
@@ -20,6 +21,7 @@ from benchmarks.effect_tables import KINDS, oracle_width
 from covjax.statistics import estimate_effect
 
 EFFECT = 0.5
+_PER_MEGABYTE = 1024**2 if sys.platform == "darwin" else 1024  # the unit of ru_maxrss
 
 
 def calibrate(kind: str, num_tables: int, seed: int = 0) -> dict[str, float]:
@@ -54,7 +56,7 @@ def time_estimate(size: int, num_covariates: int) -> dict[str, float]:
     estimate_effect(outcome, treated, x, coordinates=coordinates)
     return {
         "seconds": time.perf_counter() - start,
-        "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _PER_MEGABYTE,
     }
 
 

@@ -24,7 +24,7 @@ class Map(NamedTuple):
         return vectors @ (np.sqrt(values) * rng.normal(size=len(values)))
 
 
-class Table(NamedTuple):
+class SimulatedTable(NamedTuple):
     """A table in which the effect is zero. `terms` are the true terms of the outcome's mean."""
 
     outcome: np.ndarray
@@ -41,14 +41,14 @@ class Table(NamedTuple):
         return {"coordinates": self.map and self.map.coordinates, "blocks": self.blocks}
 
 
-def independent(rng: np.random.Generator, size: int = 200) -> Table:
+def independent(rng: np.random.Generator, size: int = 200) -> SimulatedTable:
     """Five correlated covariates, which confound linearly."""
     x = 0.8 * rng.normal(size=(size, 5)) + 0.6 * rng.normal(size=(size, 1))
     treated = rng.random(size) < expit(0.8 * x[:, 0] - 0.5 * x[:, 1] - 0.5)
-    return Table(x @ [1, -0.7, 0.4, 0, 0] + rng.normal(size=size), treated, x, x)
+    return SimulatedTable(x @ [1, -0.7, 0.4, 0, 0] + rng.normal(size=size), treated, x, x)
 
 
-def panel(rng: np.random.Generator, size: int = 120) -> Table:
+def panel(rng: np.random.Generator, size: int = 120) -> SimulatedTable:
     """Growth over 30 days with a level, a slope and a random walk for each unit.
 
     A unit is reduced to its last value in half of the tables, and to its mean in the others.
@@ -59,10 +59,10 @@ def panel(rng: np.random.Generator, size: int = 120) -> Table:
     slope = 2 + 0.6 * np.tanh(x[:, 2:]) + 0.3 * rng.normal(size=(size, 1))
     series = level + slope * np.linspace(0, 1, 30) + rng.normal(0, 0.1, (size, 30)).cumsum(axis=1)
     outcome = series[:, -1] if rng.random() < 0.5 else series.mean(axis=1)
-    return Table(outcome, treated, x, np.column_stack([x, np.tanh(x[:, 2])]))
+    return SimulatedTable(outcome, treated, x, np.column_stack([x, np.tanh(x[:, 2])]))
 
 
-def nonlinear(rng: np.random.Generator, size: int = 300) -> Table:
+def nonlinear(rng: np.random.Generator, size: int = 300) -> SimulatedTable:
     """A wave, a parabola, a hinge and a product drive both the group and the outcome."""
     x = rng.normal(size=(size, 4))
     a, b, c, _ = x.T
@@ -70,16 +70,16 @@ def nonlinear(rng: np.random.Generator, size: int = 300) -> Table:
     confounder = bends @ (rng.uniform(0.5, 1.5, 4) * [1, 0.5, 1, 0.4])
     treated = rng.random(size) < expit(confounder - confounder.mean())
     outcome = confounder + rng.normal(0, 0.7, size)
-    return Table(outcome, treated, x, np.column_stack([x, bends]))
+    return SimulatedTable(outcome, treated, x, np.column_stack([x, bends]))
 
 
-def spatial(rng: np.random.Generator) -> Table:
+def spatial(rng: np.random.Generator) -> SimulatedTable:
     """The German districts' centroids, covariates and East, under a simulated outcome."""
     sites, east, x = germany()
     return _on_map(rng, sites, east, x)
 
 
-def large(rng: np.random.Generator) -> Table:
+def large(rng: np.random.Generator) -> SimulatedTable:
     """The same on 2,000 simulated sites, which takes the low-rank approximation."""
     sites = _scattered_sites()
     treated = (sites.coordinates > (10.5, 50.5)).all(axis=1)
@@ -87,7 +87,7 @@ def large(rng: np.random.Generator) -> Table:
     return _on_map(rng, sites, treated, x / x.std(axis=0))
 
 
-def clustered(rng: np.random.Generator, size: int = 160) -> Table:
+def clustered(rng: np.random.Generator, size: int = 160) -> SimulatedTable:
     """The group is 5 of 16 unequal blocks, and the units of a block share noise."""
     blocks = np.r_[np.arange(16), rng.choice(16, size - 16, p=rng.dirichlet(np.full(16, 4)))]
     table = independent(rng, size)
@@ -95,35 +95,35 @@ def clustered(rng: np.random.Generator, size: int = 160) -> Table:
     return table._replace(outcome=outcome, treated=blocks < 5, blocks=blocks)
 
 
-def unequal(rng: np.random.Generator, size: int = 150) -> Table:
+def unequal(rng: np.random.Generator, size: int = 150) -> SimulatedTable:
     """One unit in ten is treated, with three times or a third of the others' heavy-tailed noise."""
     x = rng.normal(size=(size, 2))
     treated = np.argsort(np.argsort(x[:, 0] + 2 * rng.normal(size=size))) < size // 10
     noise = np.where(treated, rng.choice([3, 1 / 3]), 1)
-    return Table(x[:, 0] + noise * rng.standard_t(4, size), treated, x, x, noise=noise)
+    return SimulatedTable(x[:, 0] + noise * rng.standard_t(4, size), treated, x, x, noise=noise)
 
 
-def binary(rng: np.random.Generator, size: int = 150) -> Table:
+def binary(rng: np.random.Generator, size: int = 150) -> SimulatedTable:
     """A 0/1 outcome, 1 in about a fifth of the units."""
     table = independent(rng, size)
     chance = expit(table.covariates[:, 0] - 1.6)
     return table._replace(outcome=1.0 * (rng.random(size) < chance), terms=chance[:, None])
 
 
-def small(rng: np.random.Generator, size: int = 12) -> Table:
+def small(rng: np.random.Generator, size: int = 12) -> SimulatedTable:
     """Twelve units and two covariates."""
     x = rng.normal(size=(size, 2))
     treated = np.argsort(np.argsort(x[:, 0] + 2 * rng.normal(size=size))) < 5
-    return Table(x[:, 0] + rng.normal(size=size), treated, x, x)
+    return SimulatedTable(x[:, 0] + rng.normal(size=size), treated, x, x)
 
 
-KINDS: dict[str, Callable[[np.random.Generator], Table]] = {
+KINDS: dict[str, Callable[[np.random.Generator], SimulatedTable]] = {
     kind.__name__: kind
     for kind in (independent, panel, nonlinear, spatial, clustered, unequal, binary, small, large)
 }
 
 
-def oracle_width(table: Table) -> float:
+def oracle_width(table: SimulatedTable) -> float:
     """The width of the 95% interval of GLS on the true terms, with its covariance by REML.
 
     The covariance is noise plus the true family (exponential, or shared within blocks), fitted by
@@ -161,10 +161,12 @@ def bent_mean(rng: np.random.Generator, x: np.ndarray) -> tuple[np.ndarray, np.n
     return terms, terms @ (rng.uniform(0.5, 1.5, 7) * [0.1, 0.2, -0.1, 0.3, 0.1, -0.5, 0.1])
 
 
-def _on_map(rng: np.random.Generator, sites: Map, treated: np.ndarray, x: np.ndarray) -> Table:
+def _on_map(
+    rng: np.random.Generator, sites: Map, treated: np.ndarray, x: np.ndarray
+) -> SimulatedTable:
     terms, mean = bent_mean(rng, x)
     outcome = mean + 0.5 * sites.field(rng) + rng.normal(0, 0.25, len(x))
-    return Table(outcome, treated, x, terms, sites)
+    return SimulatedTable(outcome, treated, x, terms, sites)
 
 
 def _map(coordinates: np.ndarray) -> Map:

@@ -92,6 +92,14 @@ def strong(rng: np.random.Generator, effect: float, size: int = 1000) -> EventTa
     return _risks(rng, x, treated, x, -1.7 + x @ [0.7, -0.5, 0.3, 0, 0], effect)
 
 
+def wide(rng: np.random.Generator, effect: float, size: int = 600) -> EventTable:
+    """A risk of about 25% and 150 covariates, of which one confounds strongly and ten weakly."""
+    x = rng.normal(size=(size, 150))
+    confounder = x[:, 0] + 0.3 * x[:, 1:11].sum(axis=1)
+    treated = rng.random(size) < expit(0.7 * confounder)
+    return _risks(rng, x, treated, x[:, :11], confounder - 1.5, effect)
+
+
 def small(rng: np.random.Generator, effect: float, size: int = 40) -> EventTable:
     """Forty units with overdispersed counts near ten, and two covariates."""
     x, treated = _linear(rng, size)
@@ -128,6 +136,7 @@ KINDS: dict[str, Callable[..., EventTable]] = {
         counts,
         varying_counts,
         strong,
+        wide,
         small,
         clustered,
         spatial,

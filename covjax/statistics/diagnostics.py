@@ -14,6 +14,7 @@ from covjax.statistics.process import can_bend, tame
 NUM_NEIGHBOURS = 8
 NUM_FOLDS = 5
 MAX_CROSSED = 8  # with more covariates, the quadratic has their squares but not their products
+COLUMNS_PER_RIDGE = 45  # the quadratic in 8 covariates; a wider design is penalised more
 MAX_ODDS = 19
 MAX_AUC = 0.9
 MAX_OUTSIDE = 0.25
@@ -40,6 +41,8 @@ def measure_overlap(covariates: np.ndarray, treated: np.ndarray) -> Overlap:
     for trained, tested in make_folds(np.arange(len(design)), NUM_FOLDS, strata=treated).splits():
         log_odds[tested] = design[tested] @ _logistic(design[trained], treated[trained])
     auc = auroc(log_odds.round(9), Outcomes(1.0 * treated, 1.0 * ~treated)).estimate
+    # Many columns make the fit too sure of itself, so it is shrunk to what held out (Platt 1999).
+    log_odds *= np.clip(_logistic(log_odds[:, None], treated), 0, 1)
     outside = float(np.mean(np.abs(log_odds) > np.log(MAX_ODDS)))
     return Overlap(auc, outside, auc > MAX_AUC or outside > MAX_OUTSIDE)
 
@@ -80,6 +83,5 @@ def _logistic(design: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Ridge logistic regression with the groups weighted equally."""
     counts = np.bincount(labels)
     weights = counts.min() / counts[labels.astype(int)]
-    return logistic_regression(
-        design, weights * labels, weights * ~labels, np.ones(design.shape[1])
-    )
+    ridge = np.full(design.shape[1], max(1, design.shape[1] / COLUMNS_PER_RIDGE))
+    return logistic_regression(design, weights * labels, weights * ~labels, ridge)

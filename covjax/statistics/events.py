@@ -25,11 +25,11 @@ SURFACE_RANK, PAIR_RANK, MODIFIER_RANK = 40, 20, 20
 
 MAX_ROUNDS = 30
 MAX_MOVE = 2.0  # of a unit's linear predictor in one round, since the linearisation is local
-ROUGH, FINE = 1.0, 0.1  # a fit has settled when its squared moves, in SDs of noise, sum to less
+ROUGH, FINE = 1e-3, 5e-5  # a fit has settled when its mean squared move, in SDs of noise, is less
 GAIN = 0.05  # a step in the variances must promise this much log likelihood
 
 
-class _Layout(NamedTuple):
+class _EventTerms(NamedTuple):
     """The random terms of the linear predictor, in the model's order."""
 
     slopes: list[Term]  # one term, or none without covariates
@@ -41,7 +41,7 @@ class _Layout(NamedTuple):
         return [*self.slopes, *modifiers, *self.shared]
 
 
-class _State(NamedTuple):
+class _Settled(NamedTuple):
     fit: RemlFit
     predictor: np.ndarray  # what the fit gives each unit, on the link's scale
 
@@ -59,24 +59,23 @@ def regress_events(
     state = _settle(units, family, layout, start, None, ROUGH)
     progress(0.6)
     log_variances = state.fit.log_variances
-    if pairs := [] if linear else screening.missed_pairs(state.fit, inputs):
-        surfaces = [process.surface_features(inputs[:, pair], PAIR_RANK) for pair in pairs]
-        layout.shared.extend(Term("covariates", features) for features in surfaces)
+    if missed := [] if linear else _missed_terms(state.fit, inputs):
+        layout.shared.extend(missed)
         before_noise = np.sum(state.fit.model.sources != "noise")
-        log_variances = np.insert(log_variances, before_noise, np.zeros(len(pairs)))
+        log_variances = np.insert(log_variances, before_noise, np.zeros(len(missed)))
     state = _settle(units, family, layout, state.predictor, log_variances, FINE)
     progress(0.8)
     return _standardise(state, units, family, layout, population)
 
 
-def _layout(units: Units, inputs: np.ndarray, linear: bool) -> _Layout:
+def _layout(units: Units, inputs: np.ndarray, linear: bool) -> _EventTerms:
     """Events say little each, so the curves and surfaces need only their smoothest components."""
     spatial = [] if units.positions is None else process.spatial_terms(units.positions, units.tiles)
     if not inputs.shape[1]:
-        return _Layout([], [], spatial)
+        return _EventTerms([], [], spatial)
     slopes = [Term("covariates", SLOPE_SCALE * _per_step(units.covariates))]
     if linear:
-        return _Layout(slopes, [], spatial)
+        return _EventTerms(slopes, [], spatial)
     # The cube root is the rate at which a spline for a once differentiable curve gains knots.
     rank = int(np.clip(np.cbrt(np.count_nonzero(units.outcome)) + 2, 8, 16))
     curves = process.curve_terms(screening.curved_covariates(units), rank)
@@ -84,7 +83,14 @@ def _layout(units: Units, inputs: np.ndarray, linear: bool) -> _Layout:
     straight = _per_step(inputs)
     straight /= np.sqrt(np.square(straight).sum(axis=1).mean())
     modifiers = [MODIFIER_SCALE * straight, MODIFIER_SCALE * surface[:, -MODIFIER_RANK:]]
-    return _Layout(slopes, modifiers, [*curves, Term("covariates", surface), *spatial])
+    return _EventTerms(slopes, modifiers, [*curves, Term("covariates", surface), *spatial])
+
+
+def _missed_terms(fit: RemlFit, inputs: np.ndarray) -> list[Term]:
+    """A surface for each product that the fit has clearly missed, and one term for such jumps."""
+    pairs, jumps = screening.missed_pairs(fit, inputs), screening.missed_jumps(fit, inputs)
+    features = [process.surface_features(inputs[:, pair], PAIR_RANK) for pair in pairs]
+    return [Term("covariates", one) for one in (*features, jumps) if one.size]
 
 
 def _per_step(covariates: np.ndarray) -> np.ndarray:
@@ -96,14 +102,15 @@ def _per_step(covariates: np.ndarray) -> np.ndarray:
 def _settle(
     units: Units,
     family: Family,
-    layout: _Layout,
+    layout: _EventTerms,
     predictor: np.ndarray,
     log_variances: np.ndarray | None,
     tolerance: float,
-) -> _State:
+) -> _Settled:
     """Linearise and refit in turn, until the linear predictor stops moving."""
     sign = units.treated - 0.5  # not 0 and 1, so that neither group is the simpler one
     fixed, terms = np.column_stack([sign, np.ones(len(sign))]), layout.terms(sign)
+    last_move = np.zeros(len(sign))
     for _ in range(MAX_ROUNDS):
         outcome, known_noise, noise = family.linearise(predictor, units.outcome, units.exposure)
         model = Model(outcome, fixed, terms + noise, units.tiles, known_noise)
@@ -112,14 +119,17 @@ def _settle(
         fit = improve_fit(RemlFit(model, log_variances), GAIN / len(outcome), steps=1)
         fitted = outcome - fit.noise * fit.scores
         move, log_variances = fitted - predictor, fit.log_variances
-        if np.sum(np.square(move) / fit.noise) < tolerance:
+        if np.mean(np.square(move) / fit.noise) < tolerance:
             break
-        predictor = predictor + np.clip(move, -MAX_MOVE, MAX_MOVE)
-    return _State(fit, fitted)
+        # A large count where few were expected can make the fit swing to and fro.
+        swings = move @ (last_move / fit.noise) < 0
+        last_move = np.clip(move, -MAX_MOVE, MAX_MOVE) * (0.5 if swings else 1)
+        predictor = predictor + last_move
+    return _Settled(fit, fitted)
 
 
 def _standardise(
-    state: _State, units: Units, family: Family, layout: _Layout, population: np.ndarray
+    state: _Settled, units: Units, family: Family, layout: _EventTerms, population: np.ndarray
 ) -> tuple[GlsRegression, np.ndarray]:
     """Average the fit over all units as if each were in the one group, and then in the other.
 
@@ -147,7 +157,7 @@ def _standardise(
 
 
 def _averages(
-    state: _State, units: Units, family: Family, layout: _Layout, population: np.ndarray
+    state: _Settled, units: Units, family: Family, layout: _EventTerms, population: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each group's average risk or rate, and the gradient of its logarithm by the coefficients."""
     model, size = state.fit.model, len(units.treated)

@@ -19,7 +19,7 @@ class Linearised(NamedTuple):
     extra_noise: list[Term]  # overdispersion, of a size to be estimated
 
 
-class Risks:
+class RiskFamily:
     """Shares of events among some trials, with a logit link and beta-binomial variance."""
 
     def link(self, mean: np.ndarray) -> np.ndarray:
@@ -42,7 +42,7 @@ class Risks:
 
 
 @dataclass(frozen=True)
-class Rates:
+class RateFamily:
     """Events for each unit of exposure, with a log link. A count's variance is μ + aμ + bμ².
 
     That covers Poisson, quasi-Poisson, negative binomial and zero-inflated counts.
@@ -78,4 +78,4 @@ class Rates:
         return Linearised(predictor + rates / fitted - 1, chance * self.whole, extra)
 
 
-Family = Risks | Rates
+Family = RiskFamily | RateFamily

@@ -11,7 +11,7 @@ from covjax.errors import InputError
 from covjax.statistics.diagnostics import measure_overlap, overlap_weights
 from covjax.statistics.effect import THREADS, Effect, judge_effect
 from covjax.statistics.events import regress_events
-from covjax.statistics.families import Family, Rates, Risks
+from covjax.statistics.families import Family, RateFamily, RiskFamily
 from covjax.statistics.intervals import LEVEL
 from covjax.statistics.regression import Progress
 from covjax.statistics.units import Units, checked_numbers, prepare_units
@@ -88,7 +88,9 @@ def estimate_ratio(
     rng = np.random.default_rng(seed)
     counts, sizes, measure = _checked(events, exposure, trials)
     whole = bool((counts == counts.round()).all())
-    family: Family = Risks() if measure == "risk" else Rates(whole, whole and counts.max() <= 1)
+    family: Family = (
+        RiskFamily() if measure == "risk" else RateFamily(whole, whole and counts.max() <= 1)
+    )
     with THREADS.limit(limits=1, user_api="blas"):
         progress(0.0)
         table = counts / sizes, treated, covariates, coordinates, blocks

@@ -9,9 +9,10 @@ from covjax.statistics.reml import RemlFit
 from covjax.statistics.units import Units
 
 SCREENING_LEVEL = 0.01
-# These three bound the cost of a fit.
+# These bound the cost of a fit.
 MAX_CURVES = 40
 MAX_INTERACTIONS = 3
+MAX_JUMPS = 5
 MAX_TESTED_PAIRS = 100
 
 
@@ -52,6 +53,21 @@ def missed_pairs(fit: RemlFit, inputs: np.ndarray) -> list[np.ndarray]:
     pairs = np.column_stack([first, second])[np.argsort(-rough)[:MAX_TESTED_PAIRS]]
     evidence = np.abs(added_columns(fit, inputs[:, pairs[:, 0]] * inputs[:, pairs[:, 1]])[0])
     return list(pairs[_clearest(evidence, len(first), MAX_INTERACTIONS)])
+
+
+def missed_jumps(fit: RemlFit, inputs: np.ndarray) -> np.ndarray:
+    """A 0/1 column for each threshold, such as an age of 65, that the curves have smoothed over."""
+    candidates = []
+    for values in filter(can_bend, inputs.T):
+        levels, codes = np.unique(values, return_inverse=True)
+        # The residuals change sign at a jump, so their running sum peaks there.
+        running = np.cumsum(np.bincount(codes, fit.scores))[:-1]
+        candidates.append(values > levels[np.argmax(np.abs(running))])
+    if not candidates:
+        return inputs[:, :0]
+    jumps = np.column_stack(candidates).astype(float)
+    evidence = np.abs(added_columns(fit, jumps)[0])
+    return jumps[:, _clearest(evidence, len(candidates), MAX_JUMPS)]
 
 
 def added_columns(fit: RemlFit, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -58,3 +58,9 @@ def test_placebos_are_contiguous_or_whole_blocks_and_as_large_as_the_smaller_gro
     by_block = placebos.draw_groups(placebos.whole_blocks, units, rng).reshape(12, 5, -1)
     assert (by_block == by_block[:, :1]).all()
     assert (by_block.sum(axis=(0, 1)) == 20).all()
+
+
+def test_many_idle_covariates_do_not_pass_for_poor_overlap():
+    rng = np.random.default_rng(0)
+    overlap = measure_overlap(rng.normal(size=(400, 150)), rng.random(400) < 0.5)
+    assert overlap.outside_support < 0.01

@@ -156,3 +156,11 @@ def test_e_values_are_those_of_vanderweele_and_ding():
     clear, unclear = estimate_ratio(*two_by_two(16, 40)), estimate_ratio(*two_by_two(20, 16))
     assert clear.e_value_limit == e_value(np.exp(clear.high)) < clear.e_value
     assert unclear.e_value_limit == 1
+
+
+def test_a_threshold_that_confounds_is_not_smoothed_over():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(40, 90, 2000)
+    treated = rng.random(2000) < np.where(age >= 65, 0.8, 0.2)
+    ratio = estimate_ratio(rng.poisson(np.where(age >= 65, 60, 10)), treated, age[:, None])
+    assert -0.04 < ratio.low < 0 < ratio.high < 0.04

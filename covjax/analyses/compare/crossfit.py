@@ -22,7 +22,7 @@ REFERENCE, OTHER, JOINT, FLAGGED = "reference", "other", "joint", "joint + flag"
 _EVERY_UNIT = -1  # in place of a fold
 
 
-class _Job(NamedTuple):
+class _Member(NamedTuple):
     network: str
     fold: int
     member: int
@@ -90,7 +90,7 @@ def cross_fit(
     models = {"default": _default_model(sample, networks)}
     if paper is not None:
         models = {
-            "paper": _Model("the paper's networks", paper, networks, seeds, Expansion()),
+            "paper": _Contender("the paper's networks", paper, networks, seeds, Expansion()),
             **models,
         }
     for model, settings in models.items():
@@ -128,7 +128,7 @@ def with_flag(inputs: np.ndarray, flag: np.ndarray | float = 0.0) -> np.ndarray:
     return np.column_stack([np.broadcast_to(flag, len(inputs)), inputs])
 
 
-class _Model(NamedTuple):
+class _Contender(NamedTuple):
     title: str
     recipe: Recipe
     networks: Sequence[str]
@@ -138,8 +138,8 @@ class _Model(NamedTuple):
     """A smaller set of rows is repeated up to this many, to give the network steps enough."""
 
 
-def _default_model(sample: Sample, networks: Sequence[str]) -> _Model:
-    return _Model(
+def _default_model(sample: Sample, networks: Sequence[str]) -> _Contender:
+    return _Contender(
         "the default model",
         recipes.default_recipe(len(sample.keys), sample.targets.shape[1]),
         [network for network in networks if network != FLAGGED],
@@ -150,8 +150,13 @@ def _default_model(sample: Sample, networks: Sequence[str]) -> _Model:
 
 
 def _fit(
-    sample: Sample, folds: np.ndarray, model: _Model, seed: int, runner: Runner | None, label: str
-) -> tuple[list[_Job], Ensemble]:
+    sample: Sample,
+    folds: np.ndarray,
+    model: _Contender,
+    seed: int,
+    runner: Runner | None,
+    label: str,
+) -> tuple[list[_Member], Ensemble]:
     groups, flagged = sample.groups[sample.units], FLAGGED in model.networks
     inputs = with_flag(sample.inputs, (groups == 1) & flagged)
     jobs, variants = [], []
@@ -162,13 +167,13 @@ def _fit(
         tested = np.flatnonzero((folds == fold) | (fold == _EVERY_UNIT))
         columns = (np.arange(inputs.shape[1]) > 0) | (network == FLAGGED) if flagged else None
         for member in range(model.members):
-            jobs.append(job := _Job(network, fold, member))
+            jobs.append(job := _Member(network, fold, member))
             variants.append(Variant((*job, seed), rows=rows, test_rows=tested, columns=columns))
     data = inputs, sample.targets, variants, model.expansion
     return jobs, fit_ensemble(model.recipe, *data, runner=runner, label=f"{label}: {model.title}")
 
 
-def _collect(jobs: list[_Job], ensemble: Ensemble, folds: np.ndarray) -> dict[str, np.ndarray]:
+def _collect(jobs: list[_Member], ensemble: Ensemble, folds: np.ndarray) -> dict[str, np.ndarray]:
     """One network's predictions in each view, as (seeds, rows, outputs)."""
     tested = ensemble.restore(ensemble.fits.test_predictions)
     trained = tested[[job.fold == _EVERY_UNIT for job in jobs]]
