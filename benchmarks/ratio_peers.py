@@ -57,16 +57,16 @@ CONTENDERS = {
 def race(tables: list[EventTable], name: str) -> dict[str, float]:
     """DoubleML's mean of a rare outcome can be negative. Such a failure is counted and left out."""
     np.random.seed(0)  # noqa: NPY002 (DoubleML draws its folds from the global generator)
-    start = time.perf_counter()
+    start = time.process_time()
     estimates, widths = np.transpose([CONTENDERS[name](table) for table in tables])
-    seconds = (time.perf_counter() - start) / len(tables)
+    seconds = (time.process_time() - start) / len(tables)
     errors, kept = estimates - [table.truth for table in tables], np.isfinite(estimates)
     return {
         "rmse": np.sqrt(np.mean(errors[kept] ** 2)),
         "median_width": np.median(widths[kept]),
         "coverage": np.mean(np.abs(errors[kept]) <= widths[kept] / 2),
         "failed": np.mean(~kept),
-        "seconds": seconds,
+        "cpu_seconds": seconds,
     }
 
 
