@@ -5,7 +5,7 @@
 A page's `sh` and `python` blocks run in order in an empty folder, down to the last thing that
 needs refreshing. `shell` and `py` blocks never run. Two things are refreshed:
 
-- A block marked `text output` gets what the block before it printed.
+- A block marked `text output` gets what the block before it printed, or its last command.
 - An image such as `![…](figures/risk.png "runs/risk/figures/risk.png")` gets a small copy of the
   file that its title names.
 """
@@ -22,20 +22,26 @@ import tempfile
 from pathlib import Path
 
 from PIL import Image
+from rich.text import Text
 
 WIDTH = 1100  # pixels: half as much again as the site's column, so that text stays sharp
 COLOURS = 128  # enough for a map's colour scale, at about a third of the size of full colour
+# Commands print as on a terminal of the pages' own width, but without progress bars.
+TERMINAL = {"COLUMNS": "100", "TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "0"}
 BLOCK = r"^```(?P<kind>[^\n]*)\n(?P<body>.*?)^```$"
 IMAGE = r'^!\[[^\]]*\]\((?P<copy>[^\s)]+) "(?P<original>[^"]+)"\)'
 PART = re.compile(f"{BLOCK}|{IMAGE}", re.MULTILINE | re.DOTALL)
 
 
 def run_shell(commands: str) -> str:
-    """What the commands print, with `covjax` taken from the Python that runs this script."""
-    define = f'covjax() {{ {shlex.quote(sys.executable)} -m covjax "$@"; }}\n'
-    return subprocess.check_output(
-        ["bash", "-ec", define + commands], env=os.environ | {"COLUMNS": "88"}, encoding="utf-8"
+    """What the last `covjax` command prints, when this script's own Python runs it."""
+    # Each call of `covjax` starts with a form feed, at which the output is cut.
+    python = shlex.quote(sys.executable)
+    define = f'exec 3>&1; covjax() {{ printf "\\f" >&3; {python} -m covjax "$@"; }}\n'
+    printed = subprocess.check_output(
+        ["bash", "-ec", define + commands], env=os.environ | TERMINAL, encoding="utf-8"
     )
+    return Text.from_ansi(printed.rpartition("\f")[2]).plain
 
 
 def run_python(code: str, namespace: dict) -> str:
@@ -50,7 +56,7 @@ def shrink(original: Path, copy: Path) -> None:
         sys.exit(f"The commands did not write {original}. They wrote:\n{made}")
     image = Image.open(original).convert("RGB")
     image.thumbnail((WIDTH, 2 * WIDTH), Image.Resampling.LANCZOS)
-    image.quantize(COLOURS, Image.Quantize.FASTOCTREE).save(copy, optimize=True)
+    image.quantize(COLOURS, Image.Quantize.MAXCOVERAGE).save(copy, optimize=True)
 
 
 def refresh(page: Path) -> None:
