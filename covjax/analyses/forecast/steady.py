@@ -24,9 +24,12 @@ from covjax.metrics import LEVELS
 from covjax.threads import in_threads
 
 # The extrapolation's 95% interval is measured as a multiple of the networks'. Its weight is one up
-# to the first multiple, and nil from the second. The weekly network is the last to give way,
-# because influenza can stand level for some weeks before it falls.
-_HANDOVER = {"day": (0.6, 1.4), "week": (0.15, 0.4), "month": (0.45, 1.1)}
+# to the first multiple, and nil from the second. The multiples are low for days and weeks, because
+# an epidemic can stand level for some weeks before it falls.
+_HANDOVER = {"day": (0.2, 0.5), "week": (0.15, 0.4), "month": (0.45, 1.1)}
+# From a few weeks of days, the network has little to go by but its belief that growth fades. So the
+# multiples are raised by these factors, for tables with this many weeks over all their series.
+_FEW_WEEKS, _HEAD_START = (4, 16), (3, 1)
 # However smooth the past was, a trend or a holiday is doubted by this share of its effect.
 _DOUBT_OF_TREND = 0.2
 # No growth lasts. The factor of a thousand is a round number, for horizons of many months.
@@ -71,11 +74,19 @@ def steadied(
     own = median[..., None] + spread[..., None] * _SHAPE
 
     widths = _width(own) / np.maximum(_width(networks), 1e-12)
-    weights = np.interp(np.log(widths), np.log(_HANDOVER[history.period]), [1, 0])
+    weights = np.interp(np.log(widths), np.log(_handover(history, origin)), [1, 0])
     # A series that is steady in the short run is not handed back further on, where it would jump.
     weights = np.maximum.accumulate(np.nan_to_num(weights), axis=1)[..., None]
     mixed = from_log(networks + weights * (own - networks), unit)
     return np.where(weights.reshape(-1, 1) > 0, mixed.reshape(quantiles.shape), quantiles)
+
+
+def _handover(history: History, origin: int) -> np.ndarray:
+    multiples = np.array(_HANDOVER[history.period])
+    if history.period != "day":
+        return multiples
+    weeks = history.ready[: origin + 1].sum() / 7
+    return multiples * np.interp(np.log(weeks), np.log(_FEW_WEEKS), _HEAD_START)
 
 
 def _width(quantiles: np.ndarray) -> np.ndarray:
