@@ -16,6 +16,7 @@ from covjax.reports.report import Report, Section, number
 from covjax.reports.score import SCORES_EXPLAINED, compared, headed
 from covjax.reports.score_figures import by_horizon
 
+_MAIN_SCORES = ["model", "wis", "wis_log", "coverage_50", "coverage_95"]
 _RULES = {
     "unplaced_rows": "Rows left out for want of a date or a location",
     "summed_rows": "Rows added to another of the same location",
@@ -35,18 +36,19 @@ _RULES = {
 
 
 def report(result: Forecasts, names: Mapping[str, str] | None = None) -> Report:
-    """`names` stand for the locations' codes in the figures and findings."""
+    """The page and the short form of a forecast. `names` replace the locations' codes in them."""
     outlook, names = _outlook(result), names or {}
     outlook["location"] = [names.get(code, code) for code in outlook["location"]]
     sections = [Section("The forecast", fans(result, names))]
     files = {"forecast.csv": result.forecast}
     findings, table = [_headline(result, outlook)], outlook
     if len(result.scores):
-        table = headed(result.backtest())
+        means = result.backtest()
+        table = headed(means[_MAIN_SCORES])
         chart = by_horizon(result.backtest("horizon"))
         sections[0] = Section("The forecast", [*sections[0].items, outlook])
         past = backtest_fans([result], names)
-        sections.append(Section("The backtest", [SCORES_EXPLAINED, chart, past]))
+        sections.append(Section("The backtest", [SCORES_EXPLAINED, headed(means), chart, past]))
         files["backtest.csv"] = result.scores
         findings += _backtest(result)
     else:
@@ -118,9 +120,10 @@ def _backtest(result: Forecasts) -> list[str]:
     own = means.loc[name]
     others = means["wis"].filter(BASELINES).drop(name, errors="ignore")
     rivals = [f"{compared(own['wis'], wis)} {other}'s" for other, wis in others.items()]
+    listing = " and ".join(filter(None, [", ".join(rivals[:-1]), *rivals[-1:]]))
     return [
         f"Over {own['forecasts']:,.0f} past forecasts, the WIS of {name} is "
-        f"{' and '.join(rivals)}. Lower is better.",
+        f"{listing}. Lower is better.",
         f"Its 50% intervals held {own['coverage_50']:.0%} of the outcomes, and its 95% "
         f"intervals {own['coverage_95']:.0%}.",
         versions_used("as_of" in result.scores),

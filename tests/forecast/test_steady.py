@@ -7,7 +7,8 @@ import scipy.stats
 
 import covjax
 from covjax import InputError
-from covjax.analyses.forecast import patterns
+from covjax.analyses.forecast import patterns, rolling
+from covjax.data.sources import SOURCES
 from covjax.metrics import MEDIAN
 
 LOW, HIGH = 1, -2
@@ -105,3 +106,15 @@ def test_a_maximum_holds_in_backtests_and_stored_models(tmp_path):
 def test_months_cannot_be_made_weekly():
     with pytest.raises(InputError, match="cannot be split into weeks"):
         forecast(coverage(24), weekly=True)
+
+
+def test_a_table_of_daily_epidemics_loses_nothing(monkeypatch):
+    districts = SOURCES["bundled"].load().query("state == '05' and date <= '2020-05-10'")
+    settings = {"time": "date", "unit": "name", "backtest_from": "2020-04-12", "seeds": 1}
+
+    def score():
+        return covjax.forecast(districts, "cases", **settings).backtest()["wis"][0]
+
+    found = score()
+    monkeypatch.setattr(rolling, "steadied", lambda quantiles, *_: quantiles)
+    assert found < 1.03 * score()
