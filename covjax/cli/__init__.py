@@ -57,6 +57,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(str(error), 2)
     except MemoryError:
         _fail("This job does not fit in memory. Use fewer rows, features or variants.", 2)
+    except PermissionError as error:
+        # Windows refuses to replace a file, or its folder, while a program such as Excel has it.
+        advice = "If another program has it or a file in it open, close that and try again."
+        _fail(f"Cannot use {error.filename}: {error.strerror}. {advice}", 1)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise

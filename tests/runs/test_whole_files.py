@@ -103,6 +103,17 @@ def test_a_full_disk_leaves_the_earlier_run(cli):
     assert snapshot() == before
 
 
+def test_a_run_that_is_open_elsewhere_stays_and_is_named(cli, monkeypatch):
+    def refuse(path, _):  # as Windows does while Excel has one of the folder's files open
+        raise PermissionError(13, "Access is denied", str(path))
+
+    assert cli(*RISK, "--out=run").status == 0
+    before = snapshot()
+    monkeypatch.setattr(Path, "rename", refuse)
+    assert "run: Access is denied. If another" in cli(*RISK, "--out=run", "--overwrite").err
+    assert snapshot() == before
+
+
 def test_a_full_disk_leaves_no_shorter_export(cli):
     Path("old.csv").write_text("a\n1\n")
     before = snapshot()
