@@ -5,7 +5,6 @@ supply what a site needs beyond that.
 """
 
 import re
-from importlib import metadata
 from pathlib import Path
 
 from sphinx.application import Sphinx
@@ -15,7 +14,7 @@ from sphinx.util import logging
 import covjax
 
 project = "covjax"
-release = metadata.version("covjax")
+release = covjax.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 myst_heading_anchors = 4
