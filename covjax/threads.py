@@ -1,5 +1,6 @@
 """NumPy, Arrow and XLA release the interpreter's lock, so threads are enough to use the cores."""
 
+import functools
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -15,5 +16,14 @@ _MOST = 8
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, in order. Of several errors, the first item's is raised."""
-    with ThreadPoolExecutor(min(cpu_count(), _MOST)) as pool:
+    items = list(items)
+    if len(items) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(min(cores(), _MOST)) as pool:
         return list(pool.map(function, items))
+
+
+@functools.cache
+def cores() -> int:
+    """How many cores this process may use. Finding out takes as long as a small fit."""
+    return cpu_count()

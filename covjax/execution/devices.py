@@ -1,16 +1,15 @@
 """JAX's process-wide settings, and the devices that work runs on."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import jax
-from joblib import cpu_count
 
 from covjax.errors import InputError
 from covjax.execution import disk_cache
+from covjax.threads import cores
 
 Device = Any
 
@@ -19,6 +18,12 @@ def configure(device: Literal["auto", "cpu", "gpu"] | str = "auto") -> None:
     """Choose the device, take GPU memory as needed, and keep compiled programs between runs.
 
     Call it before JAX computes anything. Nothing else in covjax changes a JAX setting.
+
+    Args:
+        device: "auto" takes a GPU if JAX finds one. "gpu" insists on one, and "cpu" takes none.
+
+    Example:
+        >>> configure("auto")  # doctest: +SKIP
     """
     if device not in ("auto", "cpu", "gpu"):
         raise InputError(f"there is no device {device!r}; choose auto, cpu or gpu")
@@ -58,9 +63,4 @@ def local_slots(on_host: bool = False) -> list[Device]:
     gets a thread per core beside a GPU too.
     """
     devices = jax.local_devices()
-    return [devices[0]] * _cores() if on_host or devices[0].platform == "cpu" else devices
-
-
-@functools.cache
-def _cores() -> int:
-    return cpu_count()  # it reads several files, which takes as long as a small fit
+    return [devices[0]] * cores() if on_host or devices[0].platform == "cpu" else devices

@@ -85,7 +85,9 @@ class Engine:
         traced, shapes = jax.make_jaxpr(gradient, return_shape=True)(batch)
         self.cost = StepCost.of(traced.jaxpr, self.state.network.params)
         replay = rows_last if is_for_cpu() else with_stacked_products
-        return shaped_like(shapes, replay(traced, *jax.tree.leaves(batch)))
+        # `vmap` goes over a loop's body several times, but maps a `jit` within it only once.
+        replayed = jax.jit(functools.partial(replay, traced))
+        return shaped_like(shapes, replayed(*jax.tree.leaves(batch)))
 
     def init(self, variant: Leaves) -> Leaves:
         return self._init(*variant)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,9 +12,10 @@ from covjax.errors import InputError
 
 Widths = int | Sequence[int]
 
+# Flax traces a layer's initialiser whenever it applies the layer. `jit` remembers the trace.
 INITIALIZERS = {
-    "glorot": nn.initializers.glorot_uniform(),
-    "normal": nn.initializers.variance_scaling(1.0, "fan_in", "normal"),
+    "glorot": jax.jit(nn.initializers.glorot_uniform(), static_argnums=1),
+    "normal": jax.jit(nn.initializers.variance_scaling(1.0, "fan_in", "normal"), static_argnums=1),
 }
 
 

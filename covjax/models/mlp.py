@@ -37,7 +37,7 @@ class MLP(nn.Module):
         super().__post_init__()
 
     @nn.compact
-    def __call__(self, inputs: Real[Array, "rows ..."]) -> Float[Array, "rows *outputs"]:
+    def __call__(self, inputs: Real[Array, "rows ..."]) -> Float[Array, " rows *outputs"]:
         columns = inputs.reshape(len(inputs), -1).T
         for depth, width in enumerate(widths(self.hidden)):
             layer = ColumnDense(width, self.initializer, name=f"hidden_{depth}")

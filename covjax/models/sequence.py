@@ -25,7 +25,7 @@ _UNROLLED, _BLOCK = 32, 6
 
 _Carry = tuple[Array, Array]
 Windows: TypeAlias = Float[Array, "rows steps features"]
-Outputs: TypeAlias = Float[Array, "rows *outputs"]
+Outputs: TypeAlias = Float[Array, " rows *outputs"]
 
 
 class CNN(nn.Module):

@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib import axis, figure, font_manager, ticker
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from covjax.reports.figures import COLOURS
 from covjax.reports.report import Figure
@@ -37,7 +38,8 @@ class Canvas(figure.Figure):
 
     def png(self) -> bytes:
         file = io.BytesIO()
-        self.savefig(file, format="png", pil_kwargs={"compress_level": 3})
+        # `savefig` would go through the whole figure twice.
+        FigureCanvasAgg(self).print_png(file, pil_kwargs={"compress_level": 3})
         return file.getvalue()
 
     _repr_png_ = png

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -59,4 +60,5 @@ def stored(values: Array) -> Array:
     return values / lax.optimization_barrier(jnp.ones((), values.dtype))
 
 
-FASTER = {lax.expm1_p: expm1, lax.log1p_p: log1p}
+# Under `jit`, the layers of a network share one trace of each.
+FASTER = {lax.expm1_p: jax.jit(expm1), lax.log1p_p: jax.jit(log1p)}

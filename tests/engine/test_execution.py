@@ -76,7 +76,7 @@ def test_brief_stacks_of_nearby_sizes_share_a_program(lone, one_gpu, compilation
 
 
 def test_jobs_on_the_host_get_every_core_beside_a_gpu(monkeypatch):
-    monkeypatch.setattr(devices, "_cores", lambda: 3)
+    monkeypatch.setattr(devices, "cores", lambda: 3)
     monkeypatch.setattr(jax, "local_devices", lambda: [type("Card", (), {"platform": "gpu"})])
     monkeypatch.setattr(jax, "default_device", lambda _: threading.Lock())
     everyone = threading.Barrier(3, timeout=10)

@@ -92,7 +92,7 @@ def test_a_chunk_runs_the_programs_that_were_compiled_ahead(brief, compilations)
 
 
 def test_every_core_compiles_beside_one_gpu(monkeypatch):
-    monkeypatch.setattr(devices, "_cores", lambda: 3)
+    monkeypatch.setattr(devices, "cores", lambda: 3)
     monkeypatch.setattr(jax, "local_devices", lambda: [type("Card", (), {"platform": "gpu"})])
     monkeypatch.setattr(jax, "default_device", lambda _: threading.Lock())
     everyone = threading.Barrier(4, timeout=10)  # three that compile, and the first job
