@@ -16,7 +16,19 @@ Losses: TypeAlias = Float[Array, "rows ..."]
 
 
 def residuals(predictions: Values, targets: Values) -> Array:
-    """Predictions minus targets. Their shapes must be equal: (n, 1) - (n,) would be (n, n)."""
+    """Predictions minus targets, for a loss of your own. It never broadcasts.
+
+    Args:
+        predictions: (rows, ...).
+        targets: of the same shape. Any other is refused, since (n, 1) - (n,) would be (n, n).
+
+    Returns:
+        The difference, of that shape.
+
+    Example:
+        >>> residuals(jnp.array([1.0, 5.0]), jnp.array([2.0, 2.0])).tolist()
+        [-1.0, 3.0]
+    """
     if targets is None:
         raise InputError("there are no targets; give them to the call, or to every variant")
     if jnp.shape(predictions) != jnp.shape(targets):
@@ -141,7 +153,7 @@ def quantile(predictions: Values, targets: Values, levels: ArrayLike = 0.5) -> L
     return jnp.maximum(levels * error, (levels - 1) * error)
 
 
-def cross_entropy(logits: Real[ArrayLike, "rows *classes"], targets: Values) -> Losses:
+def cross_entropy(logits: Real[ArrayLike, " rows *classes"], targets: Values) -> Losses:
     """Minus the log probability of each row's class.
 
     Args:

@@ -91,6 +91,16 @@ def fit_in_parts(
 ) -> Iterator[tuple[np.ndarray, Fit]]:
     """`fit_many`, with the same arguments, for results that are too large to keep together.
 
+    Args:
+        recipe: the model, loss, optimiser and number of epochs, which all variants share.
+        inputs: an array of (rows, ...), or a dict or tuple of such arrays, or None.
+        targets: the same, with as many rows.
+        variants: for each fit, its key and whatever else is its own.
+        keep_params: if False the weights are dropped, which leaves losses and test predictions.
+        runner: where the work runs, and who hears of its progress.
+        label: the name of this work in reports of progress.
+        progress: show a progress bar.
+
     Yields:
         As each chunk of variants ends, their positions in `variants` and their fits.
 

@@ -61,7 +61,7 @@ class _Memory(NamedTuple):
         return -(scaled + second @ self.steps)
 
 
-class _Search(NamedTuple):
+class _LineSearch(NamedTuple):
     """The step length on trial, between one known to be too short and one too long."""
 
     length: Any = 1.0
@@ -69,13 +69,13 @@ class _Search(NamedTuple):
     long: Any = jnp.inf
     trials: Any = 0.0
 
-    def retry(self, too_long: Array, rise: Array, slope: Array) -> "_Search":
+    def retry(self, too_long: Array, rise: Array, slope: Array) -> "_LineSearch":
         """Shorten to the lowest point of a parabola; or bisect, or lengthen fourfold."""
         short = jnp.where(too_long, self.short, self.length)
         long = jnp.where(too_long, self.length, self.long)
         lowest = jnp.fmin(jnp.fmax(slope / (2 * (slope - rise)), 0.1), 0.5) * self.length
         length = jnp.where(short > 0, jnp.minimum((short + long) / 2, 4 * short), lowest)
-        return _Search(length, short, long, self.trials + 1)
+        return _LineSearch(length, short, long, self.trials + 1)
 
 
 class LBFGSState(NamedTuple):
@@ -83,7 +83,7 @@ class LBFGSState(NamedTuple):
 
     accepted: _Point
     memory: _Memory
-    search: _Search
+    search: _LineSearch
     iterations: Array
     evaluations: Array
     finished: Array
@@ -120,7 +120,7 @@ def lbfgs(
         return LBFGSState(
             _Point(position, jnp.zeros_like(position), jnp.full((), jnp.inf, position.dtype)),
             _Memory(pairs, pairs, square, square[0], square[0, 0], zero),
-            _Search(*jnp.array(_Search())),
+            _LineSearch(*jnp.array(_LineSearch())),
             iterations=zero,
             evaluations=zero,
             finished=jnp.array(False),
@@ -152,7 +152,7 @@ def _judge(state: LBFGSState, trial: _Point) -> tuple[LBFGSState, Array]:
     exhausted = state.search.trials + 1 >= _MAX_TRIALS
     accept = first | (fell & ((new_slope >= _CURVATURE * slope) | exhausted))
     point, search = optax.tree.where(
-        accept, (trial, _Search()), (last, state.search.retry(~fell, rise, slope))
+        accept, (trial, _LineSearch()), (last, state.search.retry(~fell, rise, slope))
     )
     state = state._replace(
         accepted=point,
