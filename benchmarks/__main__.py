@@ -1,9 +1,9 @@
 """Time every feature through the command line and through Python, beside its peers.
 
-    python -m benchmarks [WORD ...] [--peer-python PYTHON] [--no-peers] [--out FOLDER]
+    python -m benchmarks [WORD ...] [--no-peers] [--out FOLDER]
 
 Words choose cases, as in `search` or `small`. Everything runs in turn, in fresh processes, on the
-GPU if there is one. The forecasting peers need pandas 2, and so an interpreter of their own.
+GPU if there is one. A case has a peer only if one does the same work.
 """
 
 import argparse
@@ -22,52 +22,46 @@ from benchmarks.timing import measure
 from benchmarks.wide.cases import CASES
 from benchmarks.wide.phases import PHASES
 
-_OWN_INTERPRETER = "statsforecast", "neuralforecast"
-_SHOWN = ["cold", "warm", "first", "again", "MB", "peer first", "peer again", "peer MB"]
+_SHOWN = ["cold", "warm", "again", "MB", "peer first", "peer again", "peer MB"]
 
 
-def _child(name: str, role: str, folder: str, **settings: Any) -> dict[str, Any]:
+def _child(name: str, role: str, folder: str, cache: str | None = None) -> dict[str, Any]:
+    """What a process reports. `first` is the time from its start to the end of its first call."""
     start = time.time()
-    run = measure(["-m", "benchmarks.wide.child", name, role], folder=folder, **settings)
+    run = measure(["-m", "benchmarks.wide.child", name, role], cache, folder)
     found = json.loads(run.output.splitlines()[-1])
-    seconds = found.pop("ended") - start if "ended" in found else run.seconds
-    if phases := found.get("phases"):  # starting and ending Python come before and after them
-        phases["other"] += seconds - sum(phases.values())
-    return found | {"seconds": seconds, "MB": run.peak_megabytes}
+    first = found.pop("ended", start) - start
+    if phases := found.get("phases"):  # Python starts before they do
+        phases["other"] += first - sum(phases.values())
+    return found | {"first": first, "MB": run.peak_megabytes}
 
 
 def time_covjax(name: str, folder: str) -> dict[str, Any]:
-    """Seconds for the command with an empty and a filled cache, and for two Python calls."""
+    """Seconds with an empty compilation cache, with a filled one, and when called again."""
     _child(name, "inputs", folder)
-    python = _child(name, "python", folder)
-    row = {"first": python["seconds"], "again": python["again"], "MB": python["MB"]}
-    row |= {"compiled again": python["compiled"], "phases": python["phases"]}
-    if CASES[name].command:
-        (cache := Path(folder, "cache")).mkdir()
-        cold, cached = _child(name, "command", folder, cache=str(cache)), set(cache.iterdir())
-        warm = _child(name, "command", folder, cache=str(cache))
-        row |= {"cold": cold["seconds"], "warm": warm["seconds"], "MB": cold["MB"]}
-        row |= {"phases": cold["phases"], "warm phases": warm["phases"]}
-        row["compiled warm"] = len(set(cache.iterdir()) - cached)
-    return row
+    (cache := Path(folder, "cache")).mkdir()
+    cold, cached = _child(name, "once", folder, str(cache)), set(cache.iterdir())
+    warm = _child(name, "twice", folder, str(cache))
+    row = {"cold": cold["first"], "warm": warm["first"], "again": warm["again"], "MB": cold["MB"]}
+    row |= {"phases": cold["phases"], "warm phases": warm["phases"]}
+    return row | {"compiled warm": len(set(cache.iterdir()) - cached)}
 
 
-def time_peers(name: str, folder: str, peer_python: str) -> dict[str, Any]:
+def time_peers(name: str, folder: str) -> dict[str, Any]:
     """Each peer's figures, and the fastest one's for the first call and for the second."""
     found = {}
     for peer in CASES[name].peers:
-        python = peer_python if peer in _OWN_INTERPRETER else sys.executable
         try:
-            found[peer] = _child(name, peer, folder, python=python)
+            found[peer] = _child(name, peer, folder)
         except ChildProcessError as error:
             print(f"There is no ratio, since {error}", file=sys.stderr)
             return {"peers": found}
     if not found:
         return {}
-    first = min(found.values(), key=lambda peer: peer["seconds"])
+    first = min(found.values(), key=lambda peer: peer["first"])
     again = min(peer["again"] for peer in found.values())
     return {
-        "peer first": first["seconds"],
+        "peer first": first["first"],
         "peer again": again,
         "peer MB": first["MB"],
         "peers": found,
@@ -77,7 +71,7 @@ def time_peers(name: str, folder: str, peer_python: str) -> dict[str, Any]:
 def tabulate(rows: dict[str, dict[str, Any]]) -> pd.DataFrame:
     table = pd.DataFrame(rows.values(), list(rows))
     table = table.reindex(columns=list(dict.fromkeys([*_SHOWN, *table.columns])))
-    table["from a cold start"] = table["peer first"] / table["cold"].fillna(table["first"])
+    table["from a cold start"] = table["peer first"] / table["cold"]
     table["called again"] = table["peer again"] / table["again"]
     return table
 
@@ -99,7 +93,6 @@ def draw(figure: Any, table: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*", metavar="WORD")
-    parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
     options, rows = parser.parse_args(), {}
@@ -116,7 +109,7 @@ def main() -> None:
                 print(error, file=sys.stderr)
                 continue
             if not options.no_peers:
-                rows[name] |= time_peers(name, folder, options.peer_python)
+                rows[name] |= time_peers(name, folder)
         table = tabulate(rows)  # after each case, so that breaking off loses nothing
         chart = functools.partial(draw, table=table)
         publish(options.out, machine, table, chart, (10, 1.5 + len(table) / 3))

@@ -17,14 +17,38 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.timing import ROOT
-from benchmarks.wide.peers import INTERVALS, neural_forecaster
 
+INTERVALS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]
 FIRST_ORIGIN, LAST_WEEK, HORIZON = "2021-03-06", "2023-03-04", 4
+
+
+def neural_forecaster(horizon: int, inputs: int, frequency: str, **settings: Any) -> Any:
+    """neuralforecast's MLP, with the best of eight settings on the hub's first year."""
+    from neuralforecast import NeuralForecast
+    from neuralforecast.losses.pytorch import MQLoss
+    from neuralforecast.models import MLP
+
+    network = MLP(
+        horizon,
+        input_size=inputs,
+        hidden_size=128,
+        loss=MQLoss(level=INTERVALS),
+        learning_rate=3e-3,
+        num_lr_decays=2,
+        windows_batch_size=256,
+        alias="peer",
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        logger=False,
+        **settings,
+    )
+    return NeuralForecast([network], freq=frequency)
 
 
 def by_covjax(counts: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
-# The variable that tells a peer in another environment whether covjax is on a "cpu" or a "gpu".
+# The variable that tells a peer in another process whether covjax is on a "cpu" or a "gpu".
 PLATFORM = "BENCHMARK_PLATFORM"
 
 
@@ -40,6 +40,7 @@ def measure(
             ["JAX_COMPILATION_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"], cache or empty
         )
         environment = os.environ | caches | {"PYTHONPATH": str(ROOT)}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"  # as `configure` sets it
         start = time.perf_counter()
         process = subprocess.Popen(

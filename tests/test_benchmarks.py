@@ -7,15 +7,16 @@ import sys
 import jax
 import numpy as np
 import optax
+import pytest
 
 import covjax
 from benchmarks.small import contenders
 from benchmarks.small.cases import LEARNING_RATE, Case, flax_module
 from benchmarks.timing import ROOT
-from benchmarks.wide import inputs, peers
+from benchmarks.wide import inputs
 from benchmarks.wide.cases import CASES
 from benchmarks.wide.phases import PHASES
-from benchmarks.wide.recording import Recorder
+from covjax.metrics import SCORES
 
 
 def test_one_command_writes_json_and_a_chart(tmp_path):
@@ -24,25 +25,20 @@ def test_one_command_writes_json_and_a_chart(tmp_path):
     row = json.loads((tmp_path / "results.json").read_bytes())["results"]["score, small"]
     assert list(row["phases"]) == list(PHASES)
     assert np.isclose(sum(row["phases"].values()), row["cold"])
-    assert np.isclose(row["called again"], row["peers"]["pandas"]["again"] / row["again"], 1e-3)
+    fastest = min(peer["again"] for peer in row["peers"].values())
+    assert np.isclose(row["called again"], fastest / row["again"], 1e-3)
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_scoring_peer_gets_covjax_s_result(tmp_path, monkeypatch):
+@pytest.mark.parametrize("library", ["pandas", "Polars"])
+def test_a_scoring_peer_gets_all_of_covjax_s_scores(library, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     inputs.forecasts(3, 2)
-    own = CASES["score, small"].twin(None).scores["wis"]
-    np.testing.assert_allclose(np.sort(own), np.sort(peers.weighted_interval_score()["wis"]))
-
-
-def test_a_peer_trains_only_the_epochs_that_covjax_ran():
-    x, runner = np.ones((40, 3)), Recorder()
-    still = covjax.Recipe(covjax.MLP([5]), covjax.losses.squared, optax.sgd(0.0), 50, 8, patience=2)
-    variants = [covjax.Variant(0, rows=np.arange(n), validation_rows=[39]) for n in (8, 24)]
-    covjax.fit_many(still, x, x[:, 0], variants, runner=runner)
-    (work,) = runner.workloads()
-    assert work[:4] == ("mlp", (5,), 3, 8)
-    assert work.steps == 3 * (1 + 3)
+    case = CASES["score, small"]
+    own, peer = case.twin(None).scores, case.peers[library]()
+    for name in SCORES:
+        found = np.sort(peer[name].to_numpy().astype(float))
+        np.testing.assert_allclose(found, np.sort(own[name].to_numpy(float)), atol=1e-9)
 
 
 def test_the_peer_by_hand_trains_the_same_small_model():

@@ -118,6 +118,8 @@ def main() -> None:
         for name in names:
             print(name, file=sys.stderr)
             rows += [{"case": name} | describe(group, worker) for group in groups_of(name)]
+    if not rows:
+        sys.exit("These cases train nothing.")
     table = pd.DataFrame(rows).drop_duplicates().round(2)
     print("Compiled for an H100, and not run on one. The last column is an estimate.")
     print(table.to_string(index=False))

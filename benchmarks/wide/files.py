@@ -1,5 +1,4 @@
 """The files in a case's folder."""
 
-TABLE, TRUTH = "table.csv", "truth.csv"
+TABLE, TRUTH, HUB = "table.csv", "truth.csv", "hub"
 MODEL, PEER_MODEL = "model", "model.joblib"
-WORKLOADS = "workloads.json"

@@ -1,10 +1,13 @@
 """Made-up tables for each feature. Each function writes its files into the current folder."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 from benchmarks.branch_tables import branched
-from benchmarks.wide.files import MODEL, PEER_MODEL, TABLE, TRUTH
+from benchmarks.ranking.made_up import write_hub
+from benchmarks.wide.files import HUB, MODEL, PEER_MODEL, TABLE, TRUTH
 
 
 def _regression(rows: int, features: int) -> pd.DataFrame:
@@ -16,6 +19,23 @@ def _regression(rows: int, features: int) -> pd.DataFrame:
 
 def regression(rows: int, features: int) -> None:
     _regression(rows, features).to_csv(TABLE, index=False)
+
+
+def classes(rows: int, features: int) -> None:
+    """Three classes of unequal size, and a feature of labels."""
+    table = _regression(rows, features)
+    table["x1"] = pd.qcut(table["x1"], 5, list("caebd"))
+    table["y"] = pd.qcut(table["y"], [0, 0.6, 0.9, 1], ["mild", "moderate", "severe"])
+    table.to_csv(TABLE, index=False)
+
+
+def cohort(rows: int, features: int) -> None:
+    """Cases over each person's years at risk, in two arms that differ in a covariate."""
+    rng, table = np.random.default_rng(rows + 1), _regression(rows, features)
+    treated, years = table["x0"] + rng.logistic(size=rows) > 0, rng.uniform(0.5, 4, rows).round(2)
+    cases = rng.poisson(years * np.exp(table.pop("y") / 2 - 0.3 * treated - 2))
+    arms = np.where(treated, "treated", "control")
+    table.assign(arm=arms, years=years, cases=cases).to_csv(TABLE, index=False)
 
 
 def groups(units: int, features: int, days: int) -> None:
@@ -51,20 +71,27 @@ def counts(series: int, days: int) -> None:
 
 
 def forecasts(series: int, origins: int) -> None:
-    """Weekly forecasts of 23 quantiles for seven days, and their truth."""
+    """Two models' weekly forecasts of 23 quantiles for seven days, and their truth."""
     from covjax.metrics import LEVELS
 
     (truth := _counts(series, 7 * origins + 42)).to_csv(TRUTH)
     made = truth.reset_index().rename(columns={"date": "reference_date"})
     made = made[made["reference_date"].isin(truth.index.levels[1][28:-14:7])]
-    for name, values in ("horizon", range(1, 8)), ("output_type_id", LEVELS):
+    each = {"model_id": ["baseline", "mine"], "horizon": range(1, 8), "output_type_id": LEVELS}
+    for name, values in each.items():
         made = made.merge(pd.DataFrame({name: values}), how="cross")
     made.assign(
         target="cases",
         target_end_date=made["reference_date"] + pd.to_timedelta(made["horizon"], "D"),
         output_type="quantile",
-        value=(made["cases"] * 3 * made["output_type_id"]).round(2),
+        value=(
+            made["cases"] * (2 + (made["model_id"] == "baseline")) * made["output_type_id"]
+        ).round(2),
     ).drop(columns="cases").to_csv(TABLE, index=False)
+
+
+def hub(files: int, rounds: int) -> None:
+    write_hub(Path(HUB), files, rounds, seed=files)
 
 
 def people(rows: int) -> None:
@@ -74,7 +101,7 @@ def people(rows: int) -> None:
     from covjax.analyses.risk.answers import QUESTIONS
 
     rng = np.random.default_rng(rows)
-    table = pd.DataFrame({name: rng.choice(["no", "no", "yes", ""], rows) for name in QUESTIONS})
+    table = pd.DataFrame({name: rng.choice(["no", "no", "yes"], rows) for name in QUESTIONS})
     table.assign(age=rng.integers(0, 100, rows), id=range(rows)).to_csv(TABLE, index=False)
     _save(
         MLPRegressor(hidden_layer_sizes=3, activation="logistic"), _regression(99, len(QUESTIONS))

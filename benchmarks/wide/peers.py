@@ -1,19 +1,23 @@
-"""What one would run without covjax. Each peer reads the same file, and gives its result table.
+"""What one would run without covjax. Each peer reads the same files, and does the same work.
 
 None checks its input or makes a report. Imports are local, so that each pays only for its own.
 """
 
 import functools
-import json
 import os
 import warnings
 from pathlib import Path
 from typing import Any
 
+from benchmarks.networks.workloads import Workload
 from benchmarks.timing import PLATFORM
-from benchmarks.wide.files import PEER_MODEL, TABLE, TRUTH, WORKLOADS
+from benchmarks.wide.files import HUB, PEER_MODEL, TABLE, TRUTH
 
-INTERVALS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98]
+# Of `benchmarks.ranking.made_up`. The round is the last of 80.
+HUB_TARGET, HUB_ROUND = "wk inc flu hosp", "2025-04-12"
+# Beyond this, covjax's grid skips support vectors.
+MOST_SVR_ROWS = 3000
+_TASK = ["model_id", "location", "reference_date", "horizon", "target_end_date"]
 
 
 def _read(file: str) -> Any:
@@ -22,24 +26,17 @@ def _read(file: str) -> Any:
     return pd.read_csv(file, engine="pyarrow")
 
 
-def networks(contender: str) -> None:
-    """Only the training: networks of the sizes, batches and steps that covjax trained.
+def networks(contender: str, work: Workload) -> None:
+    """A process for each core, with ensembles that stay in its cache; or one for the GPU."""
+    from joblib import cpu_count
 
-    Each gets log-cosh and plain Adam, with no validation, prediction or statistics.
-    """
-    from benchmarks.networks.workloads import Workload
-
-    listed = json.loads(Path(WORKLOADS).read_bytes())
-    processes = 1 if listed["platform"] == "gpu" else listed["cores"]
-    for fields in listed["workloads"]:
-        work = Workload(**fields | {"hidden": tuple(fields["hidden"])})
-        share = work.models / processes
-        # On a CPU, an ensemble that outgrows the cache slows down.
-        most = share if listed["platform"] == "gpu" else 8 if sum(work.hidden) > 400 else 64
-        turns = -(-share // most)
-        models = max(1, round(share / turns))
-        epochs = max(1, round(work.epochs * share / models))
-        _team(processes).train(contender, work._replace(models=models, epochs=epochs))
+    if os.environ.get(PLATFORM) == "gpu":
+        _team(1).train(contender, work)
+        return
+    share = work.models / cpu_count()
+    models = int(min(8, max(share, 1)))
+    turns = work._replace(models=models, epochs=round(work.epochs * share / models))
+    _team(cpu_count()).train(contender, turns)
 
 
 @functools.cache
@@ -50,7 +47,7 @@ def _team(processes: int) -> Any:
 
 
 def grid_search() -> Any:
-    """covjax's compact grid but for its logistic family, with the same folds and refits."""
+    """The same candidates of the compact grid, with as many folds and the same two refits."""
     import pandas as pd
     from sklearn import linear_model, model_selection, neural_network, pipeline, svm
 
@@ -68,7 +65,7 @@ def grid_search() -> Any:
         mlp | {"m__solver": ["lbfgs"], "m__alpha": [1e-4, 0.1, 3.0]},
         mlp | {"m__learning_rate_init": [0.01], "m__alpha": [0.01]},
     ]
-    if len(x) <= 3000:  # beyond that, covjax skips it too
+    if len(x) <= MOST_SVR_ROWS:
         grid.append({"m": [svm.SVR()], "m__C": [1.0, 10.0]})
     search = model_selection.GridSearchCV(
         pipeline.Pipeline([("m", svm.SVR())]), grid, scoring="neg_mean_absolute_error", n_jobs=-1
@@ -78,70 +75,62 @@ def grid_search() -> Any:
     return pd.DataFrame(search.cv_results_)
 
 
-def _series() -> Any:
-    import numpy as np
-
-    table = _read(TABLE).set_axis(["unique_id", "ds", "y"], axis=1)
-    return table.assign(ds=table["ds"].astype("datetime64[ns]"), y=np.log1p(table["y"]))
-
-
-def autoets(horizon: int) -> Any:
-    from statsforecast import StatsForecast
-    from statsforecast.models import AutoETS
-
-    peer = StatsForecast([AutoETS(season_length=7)], freq="D", n_jobs=-1)
-    return peer.forecast(horizon, _series(), level=INTERVALS)
-
-
-def neural_forecaster(horizon: int, inputs: int, frequency: str, **settings: Any) -> Any:
-    """neuralforecast's MLP, with the best of eight settings on the hub's first year."""
-    from neuralforecast import NeuralForecast
-    from neuralforecast.losses.pytorch import MQLoss
-    from neuralforecast.models import MLP
-
-    network = MLP(
-        horizon,
-        input_size=inputs,
-        hidden_size=128,
-        loss=MQLoss(level=INTERVALS),
-        learning_rate=3e-3,
-        num_lr_decays=2,
-        windows_batch_size=256,
-        alias="peer",
-        accelerator=os.environ.get(PLATFORM, "auto"),  # "gpu" fails if this PyTorch finds none
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        logger=False,
-        **settings,
-    )
-    return NeuralForecast([network], freq=frequency)
-
-
-def neuralforecast(horizon: int) -> Any:
-    """One network and one fit. covjax fits four at each of several origins, to calibrate."""
-    peer = neural_forecaster(horizon, 49, "D")
-    peer.fit(_series())
-    return peer.predict()
-
-
-def weighted_interval_score() -> Any:
-    """WIS alone, without its parts, coverage or a baseline."""
-    import numpy as np
-
+def scores_with_pandas() -> Any:
+    """Every forecast's scores. Its quantiles are taken to be adjacent and in order."""
+    rows = _read(TABLE)
+    levels = rows["output_type_id"].unique()
     truth = _read(TRUTH).rename(columns={"date": "target_end_date"})
-    rows = _read(TABLE).merge(truth)
-    error, level = rows["cases"] - rows["value"], rows["output_type_id"]
-    rows["wis"] = 2 * np.maximum(level * error, (level - 1) * error)
-    return rows.groupby(["location", "reference_date", "horizon"])["wis"].mean().reset_index()
+    tasks = rows[_TASK].iloc[:: len(levels)].merge(truth, "left")
+    return tasks.assign(**_scores(tasks["cases"].to_numpy(), rows["value"].to_numpy(), levels))
+
+
+def scores_with_polars() -> Any:
+    """As `scores_with_pandas`."""
+    import polars as pl
+
+    rows = pl.read_csv(TABLE)
+    levels = rows["output_type_id"].unique(maintain_order=True).to_numpy()
+    truth = pl.read_csv(TRUTH).rename({"date": "target_end_date"})
+    tasks = rows.select(_TASK).gather_every(len(levels))
+    tasks = tasks.join(truth, ["location", "target_end_date"], "left", maintain_order="left")
+    return tasks.with_columns(
+        **_scores(tasks["cases"].to_numpy(), rows["value"].to_numpy(), levels)
+    )
+
+
+def _scores(observed: Any, values: Any, levels: Any) -> dict[str, Any]:
+    """WIS on both scales, its three parts, the median's error, and coverage, for 23 levels."""
+    import numpy as np
+
+    def wis(excess: Any) -> Any:
+        return 2 * (np.maximum(excess, 0).mean(1) - excess @ levels / len(levels))
+
+    quantiles, side = values.reshape(-1, len(levels)), np.sign(levels - 0.5)
+    excess = quantiles - observed[:, None]
+    return {
+        "wis": wis(excess),
+        "wis_log": wis(np.log1p(quantiles) - np.log1p(observed)[:, None]),
+        "dispersion": quantiles @ (2 * side * np.minimum(levels, 1 - levels)) / len(levels),
+        "overprediction": np.maximum(excess, 0) @ (1 - side) / len(levels),
+        "underprediction": np.maximum(-excess, 0) @ (1 + side) / len(levels),
+        "absolute_error": abs(excess[:, 11]),
+        "coverage_50": (excess[:, 6] <= 0) & (excess[:, 16] >= 0),
+        "coverage_95": (excess[:, 1] <= 0) & (excess[:, 21] >= 0),
+    }
+
+
+def ranking(library: str) -> None:
+    from benchmarks.ranking.peers import PEERS
+
+    PEERS[library.lower()](Path(HUB))
 
 
 def risks() -> Any:
-    """An unknown answer counts as half a yes, where covjax averages over both."""
     import joblib
 
     table = _read(TABLE)
     answers = table.drop(columns=["id", "age"])
-    inputs = ((answers == "yes") + answers.isna() / 2).assign(age=table["age"] / 100)
+    inputs = (answers == "yes").astype(float).assign(age=table["age"] / 100)
     return table[["id"]].assign(risk=joblib.load(PEER_MODEL).predict(inputs.to_numpy()))
 
 
