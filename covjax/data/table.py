@@ -60,7 +60,10 @@ class Table(RowSelection):
             if self.columns.count(name) > 1:
                 return name, "named twice", pd.NA, ""
             first = ", ".join(table.cell(name, row) for row in range(min(len(table), 3)))
-            return name, table.kind(name), table.missing(name).sum(), first
+            kind = table.kind(name)
+            # An analysis keeps the zeros of 01001 wherever it uses the column as a key.
+            is_code = kind == "number" and matching(table._values(name).texts, r"0\d+").any()
+            return name, "code" if is_code else kind, table.missing(name).sum(), first
 
         headings = ["column", "kind", "missing", "first cells"]
         return pd.DataFrame(map(about, self.columns), columns=headings)

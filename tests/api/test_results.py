@@ -54,6 +54,14 @@ def test_a_users_text_stays_text_in_every_form():
     report.plot().savefig(io.BytesIO(), bbox_inches="tight")  # as a formula, it would not parse
 
 
+def test_a_table_shows_how_it_was_read():
+    frame = pd.DataFrame({"district": ["01001", "12001"], MARKUP: ["1,5", "NA"]})
+    table = covjax.read_table(frame)
+    assert table.describe()[["kind", "missing"]].values.tolist() == [["code", 0], ["number", 1]]
+    assert "<script>" not in table._repr_html_()
+    assert table.columns_read == []
+
+
 def test_the_short_form_leaves_the_rest_to_the_page(tmp_path):
     table = pd.DataFrame({"place": [f"place {number}" for number in range(30)]})
     report = Report("Title", ["Answer."], table, {}, details=["Detail."], background=["Credit."])

@@ -29,7 +29,9 @@ _ANSWERS = 2
 
 def report(study: ChinaStudy) -> Report:
     errors, by_city = study.errors(), study.errors("city")
-    source, notes = study.source, study.usage.notes()
+    source, usage = study.source, study.usage.notes()
+    # The row numbers of a published file mean little to someone who has never opened it.
+    notes, background = (usage[:1], [*usage[1:], source.credit]) if source else (usage, [])
     if study.diverged:
         notes.append(f"Networks that diverged, whose seeds are left out: {study.diverged}.")
     tables = [
@@ -47,7 +49,7 @@ def report(study: ChinaStudy) -> Report:
         files={"errors.csv": by_city, "predictions.csv": study.predictions},
         model=study.model,
         notes=[*notes, _CHOICES],
-        background=[source.credit] if source else [],
+        background=background,
         data=file_hashes([source]),
     )
 
