@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from scipy.stats import nbinom
 
 FAMILIES = ("stacked", "planes", "curves")
 
@@ -67,6 +68,65 @@ def single(kind: str, inputs: int, rows: int, rng: np.random.Generator) -> pd.Da
     unit = rng.integers(max(rows // 25, 20), size=rows)
     effect = rng.logistic(size=unit.max() + 1)[unit] * (x[:, 0] if kind == "unit slopes" else 1)
     return _table(x, curve + effect / 2 + rng.normal(0, 0.2, rows)).assign(unit=unit)
+
+
+def parallel_lines(rows: int, share: float, rng: np.random.Generator) -> Known:
+    """Two lines five standard deviations apart, of which the upper has `share` on average."""
+    x, truth = rng.uniform(0, 10, rows), (rng.random(rows) < share).astype(int)
+    height = 5 * truth + rng.normal(size=rows)
+    bayes = height > 2.5 + np.log((1 - share) / share) / 5
+    return Known(_table(x[:, None], rng.normal() * x + height), truth, bayes.astype(int), 1)
+
+
+def counts(rows: int, mean: float, ratio: float, rng: np.random.Generator) -> Known:
+    """Overdispersed counts of about `mean` in a `population`. Two in five have `ratio` times it."""
+    x, population = _inputs(rows, 2, rng), rng.lognormal(9, 0.8, rows).round()
+    rates = mean / population.mean() * np.exp(0.4 * _curve(x, rng))
+    means, size = (population * rates)[:, None] * [1, ratio], 30
+    truth = (rng.random(rows) < 0.4).astype(int)
+    cases = rng.negative_binomial(size, size / (size + means[np.arange(rows), truth]))
+    joint = np.log([0.6, 0.4]) + nbinom.logpmf(cases[:, None], size, size / (size + means))
+    table = _table(x, cases).assign(population=population)
+    return Known(table, truth * (ratio != 1), joint.argmax(axis=1), np.nan)
+
+
+RECORDINGS = (
+    "rate",
+    "rate without zeros",
+    "log rate",
+    "log of 1 + rate",
+    "log rate beside its denominator",
+    "log count",
+    "log of heaped values",
+    "two detection limits",
+    "two limits, halved",
+    "imputed mean",
+)
+
+
+def recorded(kind: str, rows: int, rng: np.random.Generator) -> pd.DataFrame:
+    """One branch, which is written down in a way that gives it several modes."""
+    x = rng.normal(size=10 * rows)
+    table = pd.DataFrame({"x": x})
+    if "rate" in kind or "count" in kind:
+        spread = 0.6 if "denominator" in kind else rng.uniform(0.02, 0.2)
+        people = rng.lognormal(9, spread, len(x)).round()
+        cases = rng.poisson(rng.uniform(0.8, 3) * people / 8000 * np.exp(0.2 * x))
+        y = cases if "count" in kind else 1e5 * cases / people
+        table = table.assign(people=people) if "denominator" in kind else table
+        table = table.assign(y=y)[(cases > 0) | (kind in ("rate", "log of 1 + rate"))][:rows]
+        transform = np.log1p if "1 +" in kind else np.log if "log" in kind else np.positive
+        return table.assign(y=transform(table["y"]).round(3))
+    y = 120 + 5 * x + rng.normal(0, 12, len(x))
+    if "heaped" in kind:
+        steps = rng.choice([10, 10, 2], len(x))
+        y = np.log((y / steps).round() * steps)
+    elif "imputed" in kind:
+        y = np.where(rng.random(len(x)) < 0.2, y.mean(), y)
+    else:
+        limits = rng.choice(np.quantile(y, [0.1, rng.uniform(0.3, 0.7)]), len(x))
+        y = np.where(y < limits, limits / (2 if "halved" in kind else 1), y)
+    return table.assign(y=y.round(3))[:rows]
 
 
 def _inputs(rows: int, inputs: int, rng: np.random.Generator) -> np.ndarray:

@@ -15,7 +15,17 @@ from sklearn.datasets import load_iris
 
 import covjax
 from benchmarks.branch_peers import linear_mixture, ransac
-from benchmarks.branch_tables import FAMILIES, SINGLES, Known, branched, single
+from benchmarks.branch_tables import (
+    FAMILIES,
+    RECORDINGS,
+    SINGLES,
+    Known,
+    branched,
+    counts,
+    parallel_lines,
+    recorded,
+    single,
+)
 from benchmarks.timing import measure
 
 
@@ -34,8 +44,8 @@ def tables(
         yield about, branched(family, count, inputs, rows, rng, gaps)
 
 
-def judge(about: dict, known: Known) -> dict:
-    found = covjax.branches(known.table, "y")
+def judge(about: dict, known: Known, exposure: str | None = None) -> dict:
+    found = covjax.branches(known.table, "y", exposure=exposure)
     bayes, own = (accuracy(a, known.truth) for a in (known.bayes, found.assignments["branch"]))
     return about | {
         "right_count": 100 * (found.branches == about["branches"]),
@@ -73,14 +83,44 @@ def run_small(seed: int) -> Iterator[dict]:
         yield from itertools.starmap(judge, tables(seed + 2, rows, (1, 3, 10)))
 
 
+def run_lines(seed: int) -> Iterator[dict]:
+    for share, turn in itertools.product((50, 35), range(100)):
+        known = parallel_lines(56, share / 100, np.random.default_rng([seed, share, turn]))
+        yield judge({"share": share, "branches": 2}, known)
+
+
+def run_counts(seed: int) -> Iterator[dict]:
+    designs = (0.5, 1), (3, 1), (40, 1), (3, 8), (40, 4)
+    for rows, (mean, ratio), turn in itertools.product((100, 600), designs, range(3)):
+        known = counts(rows, mean, ratio, np.random.default_rng([seed, rows, ratio, turn]))
+        design = f"{rows} rows, {mean} cases, ratio {ratio}"
+        yield judge({"design": design, "branches": 1 + (ratio > 1)}, known, "population")
+
+
+def run_recorded(seed: int) -> Iterator[dict]:
+    for (rows, turns), kind in itertools.product([(100, 5), (1000, 2)], RECORDINGS):
+        for turn in range(turns):
+            rng = np.random.default_rng([seed, rows, RECORDINGS.index(kind), turn])
+            found = covjax.branches(recorded(kind, rows, rng), "y")
+            yield {"rows": rows, "kind": kind, "false_split": 100 * (found.branches > 1)}
+
+
 def run_large(seed: int) -> Iterator[dict]:
     for rows, inputs in (10_000, 5), (100_000, 3):
         yield from itertools.starmap(judge, tables(seed, rows, (inputs,)))
 
 
 def run_singles(seed: int) -> Iterator[dict]:
-    shapes = (100, 1), (400, 3), (2000, 1), (2000, 5), (2000, 10)
-    for (rows, inputs), kind, turn in itertools.product(shapes, SINGLES, range(2)):
+    return _singles(seed, [(100, 1), (400, 3), (2000, 1), (2000, 5), (2000, 10)], SINGLES, 2)
+
+
+def run_small_singles(seed: int) -> Iterator[dict]:
+    """The kinds without units, at the sizes that simple experts count."""
+    return _singles(seed + 1, [(30, 1), (56, 1), (100, 3), (100, 10), (200, 1)], SINGLES[:-2], 5)
+
+
+def _singles(seed: int, shapes: list, kinds: tuple, turns: int) -> Iterator[dict]:
+    for (rows, inputs), kind, turn in itertools.product(shapes, kinds, range(turns)):
         rng = np.random.default_rng([seed, rows, inputs, SINGLES.index(kind), turn])
         table = single(kind, inputs, rows, rng)
         found = covjax.branches(table, "y", unit="unit" if "unit" in table else None)
@@ -130,6 +170,10 @@ PARTS = {
     "accuracy": (run_accuracy, ["rows", "family", "inputs", "branches"]),
     "close": (run_close, ["rows", "family", "inputs", "branches"]),
     "small": (run_small, ["rows", "inputs", "branches"]),
+    "lines": (run_lines, ["share"]),
+    "counts": (run_counts, ["design"]),
+    "recorded": (run_recorded, ["rows", "kind"]),
+    "small_singles": (run_small_singles, ["rows", "kind"]),
     "large": (run_large, ["rows", "inputs", "branches"]),
     "singles": (run_singles, ["rows", "kind"]),
     "scales": (run_scales, ["factor"]),

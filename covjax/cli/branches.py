@@ -19,9 +19,13 @@ def branches(
     unit: Annotated[
         str | None, typer.Option(help="A column, such as a patient, whose rows share a branch.")
     ] = None,
+    exposure: Annotated[
+        str | None,
+        typer.Option(help="For a target of counts: the column of populations or times at risk."),
+    ] = None,
     method: Annotated[
         Literal["experts", "logcosh"],
-        typer.Option(help="A mixture of neural experts, or the paper's log-cosh network."),
+        typer.Option(help="A mixture of regressions, or the paper's log-cosh network."),
     ] = "experts",
     max_branches: Annotated[int, typer.Option(help="The most branches to look for.")] = 4,
     branches: Annotated[
@@ -37,15 +41,21 @@ def branches(
         str | None, typer.Option(help="Larger regions, such as states, for the candidate's test.")
     ] = None,
 ) -> "Report":
-    """Find hidden branches in a table, and assign each row to one."""
+    """Find hidden branches in a table, and assign each row to one.
+
+    Example: covjax branches visits.csv --target pressure --features age,dose --unit patient
+
+    Example: covjax branches districts.csv --target cases --exposure population
+    """
     from covjax.analyses.branches import branches as analyse
     from covjax.reports.branches import report
 
     found = analyse(
         run.read(file),
         target,
-        names(features),
+        features=names(features),
         unit=unit,
+        exposure=exposure,
         method=method,
         max_branches=max_branches,
         branches=branches,

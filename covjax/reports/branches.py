@@ -1,54 +1,78 @@
 """The report of `covjax branches`."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from covjax.analyses.branches import Branches, CandidateTest
-from covjax.analyses.branches.counting import LEVEL
 from covjax.analyses.branches.mixtures import APART
-from covjax.reports.branches_figures import figures, sole_input
+from covjax.options import option
+from covjax.reports.branches_figures import figures, quantity, sole_input
 from covjax.reports.report import Report, Section, number
 
 _SURE, _FAIRLY_SURE = 0.95, 0.8
 _FEW_UNITS = 100
 _STRETCHES = 30
 
+_TESTS = (
+    "A count stands if it predicts held-out {what} better than the count that it would replace, "
+    "and if they leave a valley between its closest branches. Both p values must be below "
+    "{level:.2g}. The gain is the mean log likelihood that held-out {what} gain."
+)
+_EXPERTS = {
+    "simple": "The curves are Bayesian regressions: straight, with a bend or an interaction only "
+    "where the data call for one. Each branch has a constant share and constant noise.",
+    "networks": "The curves are small neural networks. A branch's noise may change along them.",
+}
+
 
 def report(found: Branches) -> Report:
-    sections = [Section("The branches", figures(found))]
+    """The answer, the table of branches, and the evidence behind them."""
+    main, *others = figures(found)
+    sections = [Section("The rows around their branches", others)] if others else []
     files = {"assignments.csv": found.assignments, "branches.csv": found.shares}
     if len(found.evidence):
-        sections.append(Section("How many", [_RULE, found.evidence]))
+        sections.append(_evidence_section(found))
         files["evidence.csv"] = found.evidence
     if found.candidate and found.candidate.p is not None:
-        sections.append(_candidate_section(found.candidate))
+        sections.append(_candidate_section(found, found.candidate))
         files["candidate.csv"] = found.candidate.effects
     return Report(
         title=f"Branches of {found.model.target} in {found.table.name}",
         findings=findings(found),
-        table=found.shares,
+        table=_table(found),
         summary=found.summary(),
         sections=sections,
         files=files,
         model=found.model,
-        notes=found.usage.notes(),
+        notes=[*_recording(found), *found.usage.notes()],
+        opening=main,
+        background=[_EXPERTS[found.experts]],
     )
 
 
 def findings(found: Branches) -> list[str]:
     """The result in plain sentences."""
-    sentences = [_count(found), *_certainty(found), *_censoring(found)]
+    sentences = [_count(found), *_certainty(found)]
     if found.branches > 1:
         sentences += [_assignment(found)]
     return sentences + ([_verdict(found.candidate)] if found.candidate else [])
 
 
-_RULE = (
-    "Each count is fitted on several folds and judged on the units left out. It stands if it "
-    "predicts them better than the count it would replace (gain, in log likelihood per unit), and "
-    f"if they leave a valley between its closest branches, both at p < {LEVEL}. A branch's noise "
-    "may be skewed, heavy-tailed and uneven."
-)
+def _table(found: Branches) -> pd.DataFrame:
+    """`found.shares`, in the words of the user's table."""
+    shares, model = found.shares, found.model
+    columns = {"branch": shares["branch"], "share, %": (100 * shares["share"])}
+    if model.unit:
+        columns[f"units ({model.unit})"] = shares["units"]
+    columns["rows"] = shares["rows"]
+    if model.exposure:
+        name, factor = quantity(found)
+        columns[name] = factor * shares["rate"]
+    else:
+        columns |= {f"mean {model.target}": shares["level"], "noise (SD)": shares["noise"]}
+    return pd.DataFrame(columns)
 
 
 def _percent(share: float) -> str:
@@ -60,18 +84,22 @@ def _what(found: Branches) -> str:
 
 
 def _count(found: Branches) -> str:
-    target = found.model.target
-    if found.confidence is None and found.branches == 1:
-        return f"One curve was fitted to {target}."
+    model = found.model
+    target = f"{model.target} per {model.exposure}" if model.exposure else model.target
     if found.max_branches == 1:
-        return f"One curve was fitted to {target}; --max-branches 1 allows no more."
+        return f"One curve was fitted to {target}."
+    if found.inconclusive:
+        return (
+            f"No second branch of {target} was found, but these data could hardly have shown "
+            f"one: {found.inconclusive}."
+        )
     if found.branches == 1:
         return (
             f"{target} has one branch: at equal inputs, no second mode was found. Groups that "
             "differ by less than about three standard deviations would not make one."
         )
     *shares, last = (f"{share:.0%}" for share in found.shares["share"])
-    verb = "was fitted with" if found.confidence is None else "has"
+    verb = "was fitted with" if found.fixed else "has"
     return (
         f"{target} {verb} {found.branches} branches, which hold {', '.join(shares)} and {last} of "
         f"the {_what(found)}."
@@ -79,33 +107,53 @@ def _count(found: Branches) -> str:
 
 
 def _certainty(found: Branches) -> list[str]:
+    if found.inconclusive:
+        return [
+            "So the count has no confidence. If you know it from elsewhere, give it with "
+            f"{option('branches')}."
+        ]
     if found.confidence is None:
-        return ["That count was fixed by --branches. It was not tested, and is no finding."]
-    if found.max_branches == 1:
-        return []
+        setting = option("branches" if found.fixed else "max_branches", found.branches)
+        return [f"That count was fixed by {setting}. It was not tested, and is no finding."]
     firm = found.confidence
     word = "firm" if firm >= _SURE else "fairly firm" if firm >= _FAIRLY_SURE else "uncertain"
-    sentences = [
+    sentence = (
         f"That count is {word}: {firm:.0%} of resamples of the held-out {_what(found)} give it."
-    ]
+    )
     if found.branches == found.max_branches:
-        sentences.append("There may be more: raise --max-branches to look.")
+        sentence += f" There may be more: raise {option('max_branches')} to look."
     elif (units := found.shares["units"].sum()) < _FEW_UNITS:
-        sentences.append(f"With {units} {_what(found)}, a small or close branch would be missed.")
-    return sentences
+        sentence += f" With {units} {_what(found)}, a small or close branch would be missed."
+    return [sentence]
 
 
-def _censoring(found: Branches) -> list[str]:
-    sentences = []
-    for limit in found.censored:
-        end, beyond = ("least", "below") if limit["kind"] == "floor" else ("greatest", "above")
-        sentences.append(
-            f"{limit['rows']:,} rows ({_percent(limit['rows'] / len(found.table))}) have the {end} "
-            f"value of {found.model.target}, {limit['value']:g}. That was taken for a "
-            f"{limit['kind']}, and is no branch: these rows are treated as censored, and say only "
-            f"that the value is {beyond} {number(limit['edge'])}."
+def _recording(found: Branches) -> list[str]:
+    """What was put down to the way in which the target was recorded, and not to branches."""
+    target, notes = found.model.target, [_pile(found, pile) for pile in found.censored]
+    if found.steps == "heaps":
+        notes.append(f"{target} is often rounded to favourite values, which are no branches.")
+    if found.steps == "cases":
+        notes.append(
+            f"{target} gathers at steps, as a rate of one, two and more cases does. The steps are "
+            f"no branches. For a sharper answer, give the cases themselves, and their population "
+            f"with {option('exposure')}."
         )
-    return sentences
+    return notes
+
+
+def _pile(found: Branches, pile: dict[str, Any]) -> str:
+    share = _percent(pile["rows"] / len(found.table))
+    rows = f"{pile['rows']:,} rows ({share}) have {found.model.target} = {pile['value']:g}"
+    if pile["kind"] == "filler":
+        return (
+            f"{rows}, far more than any value near it, as if it had been filled in. They are no "
+            "branch, and had no say in the curves."
+        )
+    beyond = "below" if pile["kind"] == "floor" else "above"
+    return (
+        f"{rows}. That is a {pile['kind']} and no branch: they are treated as censored, and say "
+        f"only that the value is {beyond} {number(pile['edge'])}."
+    )
 
 
 def _assignment(found: Branches) -> str:
@@ -146,11 +194,28 @@ def _verdict(test: CandidateTest) -> str:
     )
 
 
-def _candidate_section(test: CandidateTest) -> Section:
+def _evidence_section(found: Branches) -> Section:
+    text = _TESTS.format(what=_what(found), level=found.evidence["level"].iloc[0])
+    names = {"p_gain": "p, predicts better", "p_valley": "p, has a valley"}
+    return Section("How many", [text, found.evidence.drop(columns="level").rename(columns=names)])
+
+
+def _candidate_section(found: Branches, test: CandidateTest) -> Section:
     text = (
-        "Each estimate says by how much a level is likelier than the rest to be in a branch, at "
-        "equal inputs. The column's p value is the smallest of these, times their number. A "
-        "numeric column is cut into thirds. An association is not a cause."
+        f"Each difference is in percentage points: how much likelier a group's {_what(found)} are "
+        f"to be in a branch than the others, at equal inputs. The p value of {test.column} is the "
+        "smallest below, times their number. A numeric column is cut into thirds. An association "
+        "is not a cause."
     )
-    counts = test.counts.add_prefix("branch ").reset_index()
-    return Section(f"Does {test.column} explain them?", [counts, text, test.effects])
+    counts = test.counts.add_prefix(f"{_what(found)} in branch ").rename_axis(index=test.column)
+    effects = pd.DataFrame(
+        {
+            "group": [f"{test.column} = {level}" for level in test.effects["level"]],
+            "branch": test.effects["branch"],
+            "difference": 100 * test.effects["estimate"],
+            "95% from": 100 * test.effects["low"],
+            "to": 100 * test.effects["high"],
+            "p": test.effects["p"],
+        }
+    )
+    return Section(f"Does {test.column} explain them?", [counts.reset_index(), text, effects])

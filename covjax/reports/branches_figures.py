@@ -17,10 +17,11 @@ _GRID = 300
 
 def figures(found: Branches) -> list[Figure]:
     """A plot that suits the number of inputs, and the rows' distances from the majority."""
-    target, names = found.model.target, found.model.encoding.names
+    target, names = quantity(found)[0], found.model.encoding.names
     grey = " Grey rows lie where branches coincide." * bool(found.used["coincide"].any())
     if sole_input(found) is not None:
-        caption = "Each branch's curve, with a band of two noise scales, where the branch has rows."
+        band = "" if found.model.exposure else ", with a band of two noise scales"
+        caption = f"Each branch's curve of {target}{band}, where the branch has rows."
         plots = [Figure("branches", caption + grey, partial(_curves, found))]
     elif len(names) == 2:
         caption = f"Each branch's fitted {target} at its own rows, on one colour scale."
@@ -40,6 +41,16 @@ def figures(found: Branches) -> list[Figure]:
     return [*plots, Figure("residuals", caption, partial(_residuals, found), (9, 3.4))]
 
 
+def quantity(found: Branches) -> tuple[str, float]:
+    """The name of what is plotted and, for a rate, the round exposure that it is given for."""
+    model = found.model
+    if not model.exposure:
+        return model.target, 1
+    overall = found.table.numbers(model.target).sum() / found.table.numbers(model.exposure).sum()
+    factor = next((factor for factor in (1, 1000, 100_000) if factor * overall >= 1), 10**6)
+    return f"{model.target} per {f'{factor:,} ' * (factor > 1)}{model.exposure}", factor
+
+
 def sole_input(found: Branches) -> np.ndarray | None:
     """The input's values, if there is just one and it is a number."""
     features = found.model.encoding.features
@@ -53,8 +64,11 @@ def _shown(found: Branches) -> tuple[pd.DataFrame, np.ndarray]:
     chosen = np.random.default_rng(0).permutation(len(found.table))[:_POINTS]
     rows, table = found.used.iloc[chosen], found.table.take(chosen)
     branch = rows["branch"].to_numpy(int)
+    rows = rows.assign(target=table.numbers(found.model.target))
+    if found.model.exposure:  # Counts and their curves are shown as rates.
+        factors = quantity(found)[1] / table.numbers(found.model.exposure)
+        rows = rows.assign(**rows.filter(regex="^(curve_|target$)").mul(factors, axis=0))
     rows = rows.assign(
-        target=table.numbers(found.model.target),
         own=rows.filter(regex="^curve_").to_numpy()[np.arange(len(rows)), branch],
         colour=np.where(rows["coincide"], GREY, _colour(branch)),
     )
@@ -74,13 +88,18 @@ def _curves(found: Branches, canvas: Any) -> None:
     (rows, inputs), name, axes = _shown(found), found.model.encoding.names[0], canvas.subplots()
     _dots(axes, inputs[:, 0], rows["target"], rows["colour"])
     grid = np.linspace(inputs.min(), inputs.max(), _GRID)
-    fitted = found.model.predict(pd.DataFrame({name: grid}))
+    (label, factor), exposure = quantity(found), found.model.exposure
+    columns = {exposure: np.ones(_GRID)} if exposure else {}
+    fitted = found.model.predict(pd.DataFrame(columns | {name: grid}))
     for branch, share in enumerate(found.shares["share"]):
         present = fitted[f"share_{branch}"] > share / 20
-        curve, band = fitted[f"curve_{branch}"].where(present), 2 * fitted[f"noise_{branch}"]
+        curve = factor * fitted[f"rate_{branch}" if exposure else f"curve_{branch}"].where(present)
         axes.plot(grid, curve, color=_colour(branch), label=f"branch {branch} ({share:.0%})")
-        axes.fill_between(grid, curve - band, curve + band, color=_colour(branch), alpha=0.12, lw=0)
-    axes.set(xlabel=name, ylabel=found.model.target)
+        if not exposure:  # A rate's noise depends on each row's exposure.
+            band = 2 * fitted[f"noise_{branch}"]
+            style = {"color": _colour(branch), "alpha": 0.12, "lw": 0}
+            axes.fill_between(grid, curve - band, curve + band, **style)
+    axes.set(xlabel=name, ylabel=label)
     canvas.legend(loc="outside upper center", ncols=5)
 
 
@@ -93,7 +112,7 @@ def _surfaces(found: Branches, canvas: Any) -> None:
         dots = axes.scatter(*inputs[own].T, c=rows["own"][own], s=14, linewidths=0, **scale)
         axes.set(title=f"branch {branch}", xlabel=names[0])
     panels[0].set_ylabel(names[1])
-    canvas.colorbar(dots, ax=panels, label=found.model.target)
+    canvas.colorbar(dots, ax=panels, label=quantity(found)[0])
 
 
 def _along_inputs(found: Branches, canvas: Any) -> None:
@@ -103,7 +122,8 @@ def _along_inputs(found: Branches, canvas: Any) -> None:
     for place, column in enumerate(order):
         axes = canvas.add_subplot(-(-len(order) // 3), min(len(order), 3), place + 1)
         _dots(axes, inputs[:, column], residuals, rows["colour"])
-        axes.set(xlabel=names[column], ylabel="minus branch 0" * (place % 3 == 0))
+        label = f"{quantity(found)[0]}\nminus branch 0"
+        axes.set(xlabel=names[column], ylabel=label * (place % 3 == 0))
 
 
 def _movement(values: np.ndarray, rows: pd.DataFrame) -> float:
@@ -124,7 +144,7 @@ def _residuals(found: Branches, canvas: Any) -> None:
         color=list(_colour(branches)),
         label=[f"branch {branch}" for branch in branches],
     )
-    left.set(xlabel=f"{found.model.target} minus branch 0", ylabel="rows")
+    left.set(xlabel=f"{quantity(found)[0]} minus branch 0", ylabel="rows")
     left.legend()
     along, label = rows["curve_0"], "fitted curve"
     if found.branches > 1:

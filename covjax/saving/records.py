@@ -70,9 +70,13 @@ RECORDS = {
     # The models of the analyses.
     "compare model": RecordType("analyses.compare:CompareModel", "encoding time log ensembles"),
     "branch model": RecordType(
-        "analyses.branches:BranchModel", "encoding target unit scaler networks experts limits"
+        "analyses.branches:BranchModel",
+        "encoding target unit scaler networks experts limits exposure",
     ),
-    "limit": RecordType("analyses.branches.limits:Limit", "side value edge"),
+    "limit": RecordType("analyses.branches.limits:Limit", "side value edge inner"),
+    "simple experts": RecordType(
+        "analyses.branches.terms:SimpleExperts", "terms weights scales shares"
+    ),
     "search model": RecordType("analyses.search:SearchModel", "encoding family params weights"),
     "forecast model": RecordType(
         "analyses.forecast:ForecastModel",

@@ -9,7 +9,8 @@ from covjax.analyses.branches import counting
 from covjax.analyses.branches.crossings import readings
 from covjax.analyses.branches.experts import collapsed
 from covjax.analyses.branches.mixtures import assign, line_between, posterior
-from covjax.analyses.branches.rounding import heap_step, rate_step, unrounded
+from covjax.analyses.branches.rates import find_rate
+from covjax.analyses.branches.rounding import find_heaps, unrounded
 from covjax.analyses.branches.sample import Observations, measure, without_copies
 from covjax.analyses.branches.starts import divide
 from covjax.analyses.branches.valleys import neighbours_branch, valley_scores
@@ -95,7 +96,7 @@ def test_crests_and_troughs_of_one_curve_make_no_valley():
     x = np.random.default_rng(0).uniform(size=(1000, 3))
     y, trained = np.tanh(3 * np.sin(40 * x[:, 1])), np.arange(1000) >= 250
     nearby = neighbours_branch(mixture([-1, 1], 1000, 0.2), sample(y, x), trained, np.ones(3))
-    lower, higher, other = valley_z(mixture([-1, 1], 250, 0.2), y[:250], nearby)
+    lower, higher, other = valley_z(mixture([-1, 1], 250, 0.2), y[:250], nearby[:250])
     assert min(lower, higher) > 5 and other < 0
 
 
@@ -145,15 +146,17 @@ def test_divide_minimises_the_sum_of_squares():
 
 def test_counts_are_spread_out_but_an_exact_branch_is_not():
     rng = np.random.default_rng(0)
-    spread = unrounded(sample(np.repeat([0, 1, 2], 300)), rng).targets
+    spread = unrounded(np.repeat([0.0, 1, 2], 300), rng)
     assert stats.kstest(spread, stats.uniform(-0.5, 3).cdf).pvalue > 0.05
-    exact = unrounded(sample(np.r_[np.zeros(300), rng.uniform(5, 6, 300)]), rng).targets
+    exact = unrounded(np.r_[np.zeros(300), rng.uniform(5, 6, 300)], rng)
     assert np.abs(exact[:300]).max() < 0.05
 
 
 def ladder(y):
-    distinct = np.unique(y, return_counts=True)
-    return max(heap_step(*distinct), rate_step(*distinct))
+    y = np.asarray(y, float)
+    smoothed = unrounded(y, np.random.default_rng(0))
+    found = find_heaps(y) or find_rate(np.zeros((len(y), 1)), y, smoothed)
+    return np.median(found.step) if found else 0
 
 
 def test_heaps_and_rates_of_small_counts_show_their_step():

@@ -11,7 +11,7 @@ from scipy import stats
 import covjax
 from benchmarks.branches import accuracy
 from covjax.analyses.branches.limits import find_limits
-from covjax.analyses.branches.rounding import denominator, rate_step
+from covjax.analyses.branches.rates import find_rate
 from covjax.models.experts import Mixture, censored_log_density
 
 OUTCOMES = Path(__file__).parent / "outcomes"
@@ -86,14 +86,15 @@ def test_ordinary_targets_and_an_exact_branch_have_no_limit(rng):
 def test_a_rate_shows_its_denominator(rng):
     age, people = rng.uniform(20, 80, ROWS), rng.lognormal(9, 1, ROWS).round()
     rates = (rng.poisson(people / 5000) / people * 1e5).round(1)
-    assert denominator(np.column_stack([age, people]), rates) == (1, pytest.approx(1e5, rel=0.01))
-    assert denominator(age[:, None], rates) is None
+    found = find_rate(np.column_stack([age, people]), rates, rates)
+    np.testing.assert_allclose(found.step, 1e5 / people, rtol=0.01)
+    assert find_rate(age[:, None], rates, rates) is None
 
 
 def test_rates_of_rare_cases_show_their_step(rng):
     people = rng.lognormal(0, 0.15, 3000)
     rates = rng.poisson(people / 2) / people
-    step = rate_step(*np.unique(rates, return_counts=True), floored=True)
+    step = find_rate(np.zeros((3000, 1)), rates, rates).step
     assert step == pytest.approx(1, rel=0.1)
 
 
@@ -159,3 +160,27 @@ def test_a_target_that_is_nearly_all_floor_is_refused(rng):
     frame = pd.DataFrame({"x": rng.normal(size=100), "y": np.r_[np.zeros(92), rng.random(8)]})
     with pytest.raises(covjax.InputError, match="lies at its floor of 0"):
         covjax.branches(frame, "y")
+
+
+@pytest.mark.parametrize("divisor", [1, np.sqrt(2), 2])
+def test_two_laboratories_have_two_limits(divisor, rng):
+    x, y = rng.normal(size=ROWS), rng.lognormal(0, 0.5, ROWS)
+    limits = rng.choice([0.6, 1.3], ROWS)
+    written = np.where(y < limits, limits / divisor, y)
+    low, high = find_limits(x[:, None], written, np.arange(ROWS))
+    assert (low.kind, high.kind) == ("floor", "floor")
+    # 600 rows cannot tell twice 0.65 from 0.65 + ln 2, which it would be for a logarithm.
+    assert (low.edge, high.edge) == pytest.approx((0.6, 1.3), rel=0.04)
+
+
+def test_an_imputed_mean_is_no_limit(rng):
+    x, y = rng.normal(size=(2, ROWS))
+    assert kinds(x, np.where(rng.random(ROWS) < 0.2, y.mean(), y)) == ["filler"]
+
+
+def test_a_second_limit_is_no_branch_and_leaves_the_curve_right(rng):
+    x, limits = rng.uniform(-2, 2, ROWS), rng.choice([-2, 0.5], ROWS)
+    frame = pd.DataFrame({"x": x, "y": np.maximum(x / 2 + rng.normal(size=ROWS), limits)})
+    found = covjax.branches(frame, "y", max_branches=2)
+    assert found.branches == 1 and [pile["value"] for pile in found.censored] == [-2, 0.5]
+    assert (found.assignments["curve_0"] - x / 2).abs().mean() < 0.15

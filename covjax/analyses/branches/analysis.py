@@ -1,120 +1,54 @@
 """`covjax.branches`: a table in, its branches out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
-from covjax.analyses.branches.candidate import CandidateTest, examine, read_groups
-from covjax.analyses.branches.counting import Count
-from covjax.analyses.branches.limits import Limit, censor, find_limits
+from covjax.analyses.branches.candidate import examine, read_groups
 from covjax.analyses.branches.mixtures import posterior
-from covjax.analyses.branches.model import BranchModel, encode, unit_numbers
-from covjax.analyses.branches.rounding import denominator, unrounded
-from covjax.analyses.branches.sample import (
-    Observations,
-    bounded,
-    measure,
-    shuffled,
-    without_copies,
+from covjax.analyses.branches.model import (
+    BranchModel,
+    encode,
+    read_cases,
+    read_exposures,
+    unit_numbers,
 )
-from covjax.analyses.branches.search import Method, find
+from covjax.analyses.branches.preparing import (
+    MIN_UNITS,
+    Prepared,
+    prepare_counts,
+    prepare_measurements,
+)
+from covjax.analyses.branches.result import Branches
+from covjax.analyses.branches.sample import Observations
+from covjax.analyses.branches.search import Method, Request, find
 from covjax.data import Table, TableLike, as_table
 from covjax.data.conventions import as_names
 from covjax.data.roles import find_roles, observations
-from covjax.data.usage import Usage
 from covjax.errors import InputError
-from covjax.execution import Runner
-from covjax.scaling import Scaler
-from covjax.training import Network
+from covjax.execution import Runner, with_progress
+from covjax.options import option
 
-MIN_UNITS = 12
 MOST_BRANCHES = 10
 
-
-@dataclass(frozen=True)
-class Branches:
-    """What `branches` found.
-
-    Attributes:
-        branches: how many there are.
-        confidence: the share of bootstrap resamples of the held-out units that give that number,
-            or None if the number was fixed.
-        evidence: for each count that was tried, its held-out tests against a smaller one.
-        assignments: a row for each row of the table, in its order; see `BranchModel.predict`.
-        shares: a row for each branch.
-        table: the rows that were used, and `missing` what the others lacked.
-        usage: what became of each row and column.
-    """
-
-    branches: int
-    confidence: float | None
-    evidence: pd.DataFrame
-    assignments: pd.DataFrame
-    shares: pd.DataFrame
-    candidate: CandidateTest | None
-    model: BranchModel
-    method: Method
-    max_branches: int
-    table: Table
-    missing: dict[str, int]
-    usage: Usage
-
-    @property
-    def ignored(self) -> dict[str, str]:
-        """The columns that did not become features, with the reason."""
-        return self.usage.columns_left_out
-
-    @property
-    def used(self) -> pd.DataFrame:
-        """The assignments of the rows in `table`."""
-        return self.assignments.dropna(subset="branch")
-
-    @property
-    def censored(self) -> list[dict[str, Any]]:
-        """For a floor and for a ceiling: its `kind`, `value` and `edge`, and its `rows`."""
-        targets = self.table.numbers(self.model.target)
-        return [
-            {
-                "kind": limit.kind,
-                "value": limit.value,
-                "edge": limit.edge,
-                "rows": int(limit.holds(targets).sum()),
-            }
-            for limit in self.model.limits
-        ]
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "data": {
-                "name": self.table.name,
-                "rows": len(self.table),
-                "units": int(self.shares["units"].sum()),
-                "rows_left_out": len(self.assignments) - len(self.table),
-            },
-            "used": self.usage.summary(),
-            "target": self.model.target,
-            "features": self.model.encoding.columns,
-            "method": self.method,
-            "branches": self.branches,
-            "confidence": self.confidence,
-            "censored": self.censored,
-            "shares": self.shares["share"].tolist(),
-            "coincide": float(self.used["coincide"].mean()),
-            "expected_accuracy": float(self.used["probability"].mean()),
-            "evidence": self.evidence.to_dict("records"),
-            "candidate": self.candidate and self.candidate.summary(),
-        }
+# With less than this, a fifth or more of the development tables hid their clear branches.
+_UNITS_TO_SHOW = 50
+_ROWS_FOR_EACH_INPUT, _ROWS_FOR_ANY_INPUTS = 25, 400
+# Two equal branches that average fewer cases are not five standard deviations apart, even if one
+# has no cases at all.
+_CASES_TO_SHOW = 3
 
 
 def branches(
     table: TableLike,
     target: str,
-    features: Sequence[str] | None = None,
     *,
+    features: Sequence[str] | None = None,
     unit: str | None = None,
+    exposure: str | None = None,
     method: Method = "experts",
     max_branches: int = 4,
     branches: int | None = None,
@@ -123,39 +57,69 @@ def branches(
     block: str | None = None,
     seed: int = 0,
     runner: Runner | None = None,
+    progress: bool = False,
 ) -> Branches:
-    """Find the separated modes of `target` given `features`, and assign each row to one.
+    """Find hidden subgroups, and assign each row to one.
+
+    A branch is a separated mode of the target among rows with equal features. Skewed or uneven
+    noise around one curve is no branch, and neither are a detection limit or the zeros of a rate.
 
     Args:
+        table: a DataFrame, or the path of a file.
+        target: the column of measurements or counts.
+        features: the inputs. By default, they are all other columns that look like inputs.
         unit: a column, such as a district or patient, whose rows all lie on one branch.
-        method: "experts", a mixture of neural experts, or the paper's "logcosh".
+        exposure: for a target of counts, the column of populations or times at risk. The branches
+            are then those of the rate.
+        method: "experts", a mixture of regressions, or the paper's "logcosh" network.
         max_branches: the most to look for.
         branches: fit exactly this many. The count is then not tested, and has no confidence.
         candidate: a column to keep from the model, and then test as the branches' cause.
-        coords, block: longitude and latitude, and a larger region, to calibrate that test.
+        coords: the columns of longitude and latitude, which calibrate that test.
+        block: a column of larger regions, which calibrates it too.
+        seed: fixes the folds and the starts.
+        runner: where the networks are trained.
+        progress: whether to show a progress bar.
+
+    Returns:
+        The number of branches with its confidence, each row's branch, and the fitted model.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> dose, carrier = rng.uniform(0, 10, 60), np.arange(60) < 20
+        >>> level = 2 * dose + 8 * carrier + rng.normal(size=60)
+        >>> found = branches(pd.DataFrame({"dose": dose, "level": level}), "level")
+        >>> found.branches, found.shares["rows"].tolist()
+        (2, [40, 20])
     """
     whole, coords = as_table(table), list(as_names(coords))
-    fixed = branches is not None
     most = max_branches if branches is None else branches
-    _check_options(method, most, fixed, candidate, bool(coords or block))
-    target, unit = whole.column(target), whole.optional(unit)
-    roles = [whole.column(name) for name in (target, unit, candidate) if name]
-    if len(set(roles)) < len(roles):
-        raise InputError("--target, --unit and --candidate must name different columns.")
-    used, missing = observations(whole, target, keys=[unit])
-    named = {"unit": unit, "candidate": candidate, "coordinate": coords, "block": block}
-    found = find_roles(used, target, named, features)
+    asked = Request(method, most, branches is not None, seed, with_progress(runner, progress))
+    _check_options(asked, exposure, candidate, bool(coords or block))
+    target, unit, exposure = whole.column(target), whole.optional(unit), whole.optional(exposure)
+    _check_different(whole, target=target, unit=unit, exposure=exposure, candidate=candidate)
+    used, missing = observations(whole, target, [exposure], keys=[unit])
+    named = {"unit": unit, "exposure": exposure, "candidate": candidate}
+    found = find_roles(used, target, named | {"coordinate": coords, "block": block}, features)
     used, encoding, targets = found.table, found.encoding, found.targets
     inputs, units = encode(encoding, used), unit_numbers(used, unit)
     _check_data(targets, units, target, unit)
     groups = read_groups(used, candidate, unit, coords, block) if candidate else None
 
-    limits = find_limits(bounded(measure(inputs).apply(inputs)), targets, units)
-    sample, scaler = _sample(inputs, targets, units, limits, bool(unit), seed)
-    _check_measured(sample, limits, target, unit)
-    runner = runner or Runner()
-    count, networks, experts = _fit(sample, method, most, fixed, seed, runner)
-    model = BranchModel(encoding, target, unit, scaler, networks, experts, limits)
+    # The matrices are small, and the threads of BLAS would spin on the cores that train.
+    with threadpool_limits(1, "blas"):
+        if exposure:
+            cases, exposures = read_cases(used, target), read_exposures(used, exposure)
+            prepared = prepare_counts(inputs, cases, exposures, units, seed)
+        else:
+            prepared = prepare_measurements(inputs, targets, units, seed)
+        _check_measured(prepared, target, unit)
+        count, best = find(prepared.sample, prepared.counted, asked)
+    order = np.argsort(-posterior(best.mixture, prepared.sample).sum(axis=0), kind="stable")
+    experts = [best.experts[branch] for branch in order]
+    model = BranchModel(
+        encoding, target, unit, prepared.scaler, best.networks, experts, prepared.limits, exposure
+    )
 
     assignments = _assignments(model, whole, used)
     assigned = assignments.dropna(subset="branch")
@@ -163,15 +127,23 @@ def branches(
     if groups:
         chances = assigned.filter(regex=r"^probability_").to_numpy()[groups.rows]
         means = pd.DataFrame(inputs).groupby(units).transform("mean").to_numpy()
-        tested = examine(groups, chances, means[groups.rows], seed, runner)
+        tested = examine(groups, chances, means[groups.rows], seed, asked.runner)
+    inconclusive = None
+    if count.branches == 1 and most > 1:
+        inconclusive = _too_little(prepared.sample.take(prepared.counted), unit)
     return Branches(
-        **count._asdict(),
+        branches=count.branches,
+        confidence=None if inconclusive or most == 1 else count.confidence,
+        evidence=count.evidence,
         assignments=assignments,
         shares=_shares(assigned, units, count.branches),
         candidate=tested,
         model=model,
         method=method,
         max_branches=most,
+        fixed=asked.fixed,
+        inconclusive=inconclusive,
+        steps=prepared.steps,
         table=used,
         missing=missing | found.missing,
         usage=found.usage,
@@ -179,17 +151,30 @@ def branches(
 
 
 def _check_options(
-    method: str, most: int, fixed: bool, candidate: str | None, placed: bool
+    asked: Request, exposure: str | None, candidate: str | None, placed: bool
 ) -> None:
-    if method not in get_args(Method):
-        raise InputError(f"There is no method {method!r}. Choose experts or logcosh.")
-    if not 1 <= most <= MOST_BRANCHES:
-        option = "--branches" if fixed else "--max-branches"
-        raise InputError(f"{option} must be from 1 to {MOST_BRANCHES}, not {most}.")
+    if asked.method not in get_args(Method):
+        raise InputError(f"There is no method {asked.method!r}. Choose experts or logcosh.")
+    if not 1 <= asked.most <= MOST_BRANCHES:
+        name = option("branches" if asked.fixed else "max_branches")
+        raise InputError(f"{name} must be from 1 to {MOST_BRANCHES}, not {asked.most}.")
+    if exposure and asked.method == "logcosh":
+        raise InputError(
+            f"{option('method', 'logcosh')} fits measurements, and has no likelihood for counts. "
+            f"Leave it out to use {option('exposure')}."
+        )
     if placed and not candidate:
         raise InputError(
-            "--coords and --block serve the test of a column. Name it with --candidate."
+            f"{option('coords')} and {option('block')} serve the test of a column. Name it with "
+            f"{option('candidate')}."
         )
+
+
+def _check_different(table: Table, **named: str | None) -> None:
+    keywords: dict[str, str] = {}
+    for keyword, name in named.items():
+        if name and (first := keywords.setdefault(table.column(name), keyword)) != keyword:
+            raise InputError(f"{option(first)} and {option(keyword)} must name different columns.")
 
 
 def _check_data(targets: np.ndarray, units: np.ndarray, target: str, unit: str | None) -> None:
@@ -200,56 +185,33 @@ def _check_data(targets: np.ndarray, units: np.ndarray, target: str, unit: str |
         )
     if (distinct := len(np.unique(targets))) < 3:
         what = "is constant" if distinct == 1 else "has only two values, which are classes already"
-        raise InputError(f"The target {target!r} {what}. Name a measured quantity with --target.")
+        raise InputError(
+            f"The target {target!r} {what}. Name a measured quantity with {option('target')}."
+        )
 
 
-def _check_measured(
-    sample: Observations, limits: list[Limit], target: str, unit: str | None
-) -> None:
-    if (count := len(np.unique(sample.units[sample.sides == 0]))) < MIN_UNITS:
+def _check_measured(prepared: Prepared, target: str, unit: str | None) -> None:
+    if (count := len(np.unique(prepared.sample.units[prepared.counted]))) < MIN_UNITS:
         what = f"units in {unit!r}" if unit else "rows"
-        piles = " and ".join(f"its {limit.kind} of {limit.value:g}" for limit in limits)
+        piles = " and ".join(f"its {limit.kind} of {limit.value:g}" for limit in prepared.limits)
         raise InputError(
             f"Nearly all of {target!r} lies at {piles}. Too few {what} have another value to tell "
             f"branches from noise: {count}, where {MIN_UNITS} are needed."
         )
 
 
-def _sample(
-    inputs: np.ndarray,
-    targets: np.ndarray,
-    units: np.ndarray,
-    limits: list[Limit],
-    has_units: bool,
-    seed: int,
-) -> tuple[Observations, Scaler]:
-    """The rows as the search sees them, and the scaler of the inputs and the target."""
-    at_edges, sides = censor(targets, limits)
-    scaler = measure(np.column_stack([inputs, at_edges]))
-    scaled = bounded(scaler.apply(np.column_stack([inputs, targets])))
-    sample = Observations.of(scaled[:, :-1], scaled[:, -1], units, sides)
-    sample = sample if has_units else without_copies(sample, MIN_UNITS)
-    rng = np.random.default_rng(seed)
-    sample, one_case = shuffled(sample, rng), None
-    if rate := denominator(inputs, targets):
-        place, multiplier = rate
-        sizes = scaler.take(place).undo(sample.inputs[:, place]).clip(inputs[:, place].min())
-        one_case = multiplier / sizes / scaler.scale[-1]
-    sample = unrounded(sample, rng, one_case)
-    # A rate's step is told from its zeros, so they go to their edge only now.
-    for limit in limits:
-        edge = scaler.take(-1).apply(np.array([limit.edge]))
-        sample.targets[sample.sides == limit.side] = bounded(edge)
-    return sample, scaler
-
-
-def _fit(
-    sample: Observations, method: Method, most: int, fixed: bool, seed: int, runner: Runner
-) -> tuple[Count, Network, list[int]]:
-    """The count, the networks, and their experts by falling share."""
-    count, best = find(sample, method, most, fixed, seed, runner)
-    order = np.argsort(-posterior(best.mixture, sample).sum(axis=0), kind="stable")
-    return count, best.networks, [best.experts[branch] for branch in order]
+def _too_little(sample: Observations, unit: str | None) -> str | None:
+    """Why a second branch would probably have been missed in this sample, if it would."""
+    rows, inputs = sample.inputs.shape
+    if sample.num_units < _UNITS_TO_SHOW:
+        what = f"units in {unit}" if unit else "measured rows"
+        return f"there are only {sample.num_units} {what}, where about {_UNITS_TO_SHOW} are needed"
+    if rows < (needed := min(_ROWS_FOR_EACH_INPUT * (inputs + 1), _ROWS_FOR_ANY_INPUTS)):
+        return f"there are only {rows} measured rows, where {inputs} inputs need about {needed}"
+    if sample.counts and (mean := sample.counts.cases.sum() / sample.num_units) < _CASES_TO_SHOW:
+        what = "unit" if unit else "row"
+        return f"a {what} has only {mean:.2g} cases on average, where {_CASES_TO_SHOW} are needed"
+    return None
 
 
 def _assignments(model: BranchModel, table: Table, used: Table) -> pd.DataFrame:
@@ -261,16 +223,19 @@ def _assignments(model: BranchModel, table: Table, used: Table) -> pd.DataFrame:
 
 
 def _shares(assigned: pd.DataFrame, units: np.ndarray, count: int) -> pd.DataFrame:
+    """A row for each branch. Its curve, noise and any rate are averaged over its own rows."""
     each = assigned.iloc[np.unique(units, return_index=True)[1]]
-    return pd.DataFrame(
-        {
+    rows = []
+    for branch in range(count):
+        weights = assigned[f"probability_{branch}"] + 1e-12
+        row = {
             "branch": branch,
             "share": each[f"probability_{branch}"].mean(),
             "units": (each["branch"] == branch).sum(),
             "rows": (assigned["branch"] == branch).sum(),
-            "level": np.average(assigned[f"curve_{branch}"], weights=weights),
-            "noise": np.average(assigned[f"noise_{branch}"], weights=weights),
         }
-        for branch in range(count)
-        for weights in [assigned[f"probability_{branch}"] + 1e-12]
-    )
+        for name, column in {"level": "curve", "noise": "noise", "rate": "rate"}.items():
+            if f"{column}_{branch}" in assigned:
+                row[name] = np.average(assigned[f"{column}_{branch}"], weights=weights)
+        rows.append(row)
+    return pd.DataFrame(rows)

@@ -13,6 +13,7 @@ from covjax.data import Encoding, Table
 from covjax.data.cells import fold
 from covjax.errors import InputError
 from covjax.execution import Job, Runner, Worker
+from covjax.options import option
 from covjax.statistics import estimate_effect
 
 LEVEL = 0.05
@@ -69,7 +70,9 @@ def read_groups(
 ) -> Groups:
     """Check the candidate before anything is trained. Numbers are averaged over a unit's rows."""
     if len(coords) not in (0, 2):
-        raise InputError("--coords names two columns, longitude and latitude: --coords LON,LAT.")
+        raise InputError(
+            f"Name two columns, longitude and latitude, as in {option('coords', ['LON', 'LAT'])}."
+        )
     keys = [block] if block else []
     known = table.complete([column, *coords], keys)[0]
     units = unit_numbers(known, unit)
@@ -138,7 +141,10 @@ def examine(
 def _effects(
     groups: Groups, chances: np.ndarray, inputs: np.ndarray, seed: int, runner: Runner
 ) -> pd.DataFrame:
-    """Each level against the rest, in each branch. Of two, the second says all."""
+    """Each level against the rest, in each branch.
+
+    Of two levels or branches, one mirrors the other and is not tested.
+    """
     units = np.random.default_rng(seed).permutation(len(chances))[:_MOST_UNITS]
     sizes = pd.Series(groups.levels[units]).value_counts()
     levels = sizes.index[1:] if len(sizes) == 2 else sizes.index[:_MOST_LEVELS]

@@ -1,22 +1,22 @@
 """How many branches there are, judged on units that the fits have not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from covjax.analyses.branches.experts import Solution
-from covjax.analyses.branches.mixtures import log_likelihood
+from covjax.analyses.branches.mixtures import Solution, log_likelihood
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.valleys import neighbours_branch, valley_scores
 from covjax.folds import make_folds
 from covjax.models.experts import Mixture, relevance
+from covjax.training import Network
 
 LEVEL = 0.025
 
-_EVIDENCE = ["branches", "against", "gain", "p_gain", "p_valley"]
+_EVIDENCE = ["branches", "against", "gain", "p_gain", "p_valley", "level"]
 _RESAMPLES = 200
 _WIDENINGS = (1, 1.15, 1.3, 1.5, 2)
 _MOST_GAIN = 3.0  # per unit, so that no few of them decide
@@ -63,14 +63,15 @@ def held_out(fits: Sequence[Solution], sample: Observations) -> HeldOut:
         for row, factor in zip(likelihoods, _WIDENINGS, strict=True):
             row[~trained] = log_likelihood(unseen._replace(scale=factor * unseen.scale), part)
         if len(fit.experts) > 1:
+            assert isinstance(fit.networks, Network)
             nearby = neighbours_branch(fit.mixture, sample, trained, relevance(fit.networks.params))
-            valleys[~trained] = valley_scores(unseen, part, nearby)
+            valleys[~trained] = valley_scores(unseen, part, nearby[~trained])
     return HeldOut(likelihoods[likelihoods.sum(axis=1).argmax()], valleys)
 
 
 def improves(new: HeldOut, old: HeldOut) -> bool:
     """Whether `new` predicts better by more than a standard error."""
-    return bool(_z(_gain(new, old), np.ones(len(new.likelihood))) > 1)
+    return bool(gain_z(new.likelihood - old.likelihood, np.ones(len(new.likelihood))) > 1)
 
 
 def promising(scores: Sequence[HeldOut]) -> bool:
@@ -78,7 +79,23 @@ def promising(scores: Sequence[HeldOut]) -> bool:
     return len(scores) < 3 or improves(scores[-1], scores[-2])
 
 
-def choose(scores: Sequence[HeldOut], rng: np.random.Generator) -> Count:
+def gain_z(gains: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The sum of the units' gains in standard errors, under each weighting of the units."""
+    return _z(np.clip(gains, -_MOST_GAIN, _MOST_GAIN), weights)
+
+
+def evidence_z(gains: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`gain_z` for gains that add up to a log Bayes factor: the signed root of twice their sum."""
+    totals = weights @ gains
+    return np.sign(totals) * np.sqrt(2 * np.abs(totals))
+
+
+def choose(
+    scores: Sequence[HeldOut],
+    rng: np.random.Generator,
+    level: float = LEVEL,
+    test: Callable[[np.ndarray, np.ndarray], np.ndarray] = gain_z,
+) -> Count:
     """The largest count that predicts better than the one it replaces, and shows its valleys."""
     size = len(scores[0].likelihood)
     # The first weighting is the sample itself; the others are a Poisson bootstrap.
@@ -86,20 +103,15 @@ def choose(scores: Sequence[HeldOut], rng: np.random.Generator) -> Count:
     chosen, everyone = np.zeros(len(weights), int), np.arange(len(weights))
     tests = []
     for index, score in enumerate(scores[1:], 1):
-        gains = np.column_stack([_gain(score, fewer) for fewer in scores[:index]])
-        better = _z(gains, weights)[everyone, chosen]
+        gains = np.column_stack([score.likelihood - fewer.likelihood for fewer in scores[:index]])
+        better = test(gains, weights)[everyone, chosen]
         valley = _z(score.valleys, weights).min(axis=1)
         rival = chosen[0]
-        tests.append(
-            (index + 1, rival + 1, gains[:, rival].mean(), ndtr(-better[0]), ndtr(-valley[0]))
-        )
-        chosen = np.where(np.minimum(better, valley) > ndtri(1 - LEVEL), index, chosen)
+        gain = gains[:, rival].clip(-_MOST_GAIN, _MOST_GAIN).mean()
+        tests.append((index + 1, rival + 1, gain, ndtr(-better[0]), ndtr(-valley[0]), level))
+        chosen = np.where(np.minimum(better, valley) > ndtri(1 - level), index, chosen)
     evidence = pd.DataFrame(tests, columns=_EVIDENCE)
     return Count(int(chosen[0]) + 1, float(np.mean(chosen[1:] == chosen[0])), evidence)
-
-
-def _gain(more: HeldOut, fewer: HeldOut) -> np.ndarray:
-    return np.clip(more.likelihood - fewer.likelihood, -_MOST_GAIN, _MOST_GAIN)
 
 
 def _z(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -11,8 +11,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
-from covjax.analyses.branches.experts import Solution
-from covjax.analyses.branches.mixtures import evaluate, log_likelihood, steadied
+from covjax.analyses.branches.mixtures import Solution, evaluate, log_likelihood, steadied
 from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 

@@ -11,16 +11,19 @@ import numpy as np
 import optax
 from jax import Array
 
-from covjax.analyses.branches.mixtures import evaluate, posterior
-from covjax.analyses.branches.sample import Observations
+from covjax.analyses.branches.mixtures import Solution, evaluate, posterior
+from covjax.analyses.branches.sample import Counts, Observations
 from covjax.errors import InputError
 from covjax.execution import Runner, fit_many
+from covjax.models.counts import count_log_density
 from covjax.models.experts import Experts, Mixture, censored_log_density, unit_log_density
-from covjax.training import Fit, Network, Recipe, Stages, Variant
+from covjax.training import Fit, Recipe, Stages, Variant
 
+# A branch with less than this share of the units, or fewer of them, is a few outliers.
 MIN_SHARE = 0.02
 MIN_UNITS = 3
 
+# The steps, rates and sizes in this file were chosen on made-up development problems.
 _STEPS = 1500
 _ROWS_FOR_DETAIL = 400
 _PIECE_ROWS = 16
@@ -37,15 +40,6 @@ class Start(NamedTuple):
     """Whether the labels are rough, and so should be let go early."""
 
 
-class Solution(NamedTuple):
-    """Fitted branches, and the mixture that they give on the whole sample."""
-
-    networks: Network
-    experts: Sequence[int]
-    mixture: Mixture
-    loss: float
-
-
 class _Pieces(NamedTuple):
     """Units as rows of one length: a long unit is cut up, and a short one is padded."""
 
@@ -54,6 +48,7 @@ class _Pieces(NamedTuple):
     unit: np.ndarray
     sides: np.ndarray | None
     """None if no row is censored, which makes a cheaper program."""
+    counts: Counts | None
 
 
 @dataclass
@@ -122,7 +117,9 @@ class MixtureTrainer:
         rows = np.full((counts.sum(), length), -1)
         rows[(counts.cumsum() - counts)[sample.units] + piece, turn] = np.arange(len(turn))
         sides = sample.sides[rows].astype(np.float32) if sample.sides.any() else None
-        pieces = _Pieces(sample.targets[rows], rows >= 0, sample.units[rows[:, 0]], sides)
+        counts_of_rows = sample.counts and sample.counts.take(rows)
+        units = sample.units[rows[:, 0]]
+        pieces = _Pieces(sample.targets[rows], rows >= 0, units, sides, counts_of_rows)
         return sample.inputs[rows], pieces
 
     @cached_property
@@ -170,14 +167,18 @@ def _loss(mixture: Mixture, pieces: _Pieces, labels: Array, count: Array, guided
     def total(values: Array) -> Array:
         return jnp.sum(values * present, axis=1)
 
-    branch = jnp.arange(len(mixture.logit))[:, None]
-    logits = jnp.where(branch < count, total(mixture.logit) / present.sum(axis=0), -1e30)
-    if pieces.sides is None:
+    def repeat(values: Array) -> Array:
+        return values[:, None]
+
+    if pieces.counts is not None:
+        cases, offsets, spreads, _ = (field.T for field in pieces.counts)
+        density = count_log_density(mixture, cases, offsets, spreads, total, repeat)
+    elif pieces.sides is None:
         density = unit_log_density(mixture, pieces.targets.T, total)
     else:
-        density = censored_log_density(
-            mixture, pieces.targets.T, pieces.sides.T, total, lambda values: values[:, None]
-        )
+        density = censored_log_density(mixture, pieces.targets.T, pieces.sides.T, total, repeat)
+    branch = jnp.arange(len(mixture.logit))[:, None]
+    logits = jnp.where(branch < count, total(mixture.logit) / present.sum(axis=0), -1e30)
     joint = density + jax.nn.log_softmax(logits, axis=0)
     barred = guided & (branch != labels[pieces.unit])
     return -jax.nn.logsumexp(jnp.where(barred, -1e30, joint), axis=0)

@@ -5,8 +5,8 @@ import numpy as np
 from jax import Array
 
 from covjax import losses
-from covjax.analyses.branches.experts import RATES, Solution, adam, prior_precision, schedule
-from covjax.analyses.branches.mixtures import evaluate
+from covjax.analyses.branches.experts import RATES, adam, prior_precision, schedule
+from covjax.analyses.branches.mixtures import Solution, evaluate
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.starts import divide
 from covjax.execution import Runner, fit_many

@@ -8,14 +8,27 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
 
 from covjax.analyses.branches.sample import Observations
+from covjax.analyses.branches.terms import SimpleExperts
 from covjax.execution import predict_many
+from covjax.models.counts import count_log_density, count_moments
 from covjax.models.experts import Mixture, censored_log_density, unit_log_density
 from covjax.training import Network
 
 # Branches closer than this many standard deviations make a single mode.
 APART = 2.0
+# For `assign`, chosen on development problems: the distance within which branches pool their
+# likelihoods, and the log odds from which the shares prefer one of them.
 _BLUR = 1.5
 _CLEAR_LOG_ODDS = 0.3
+
+
+class Solution(NamedTuple):
+    """Fitted branches, and the mixture that they give on the whole sample."""
+
+    networks: Network | SimpleExperts
+    experts: Sequence[int]
+    mixture: Mixture
+    loss: float
 
 
 class Line(NamedTuple):
@@ -26,8 +39,12 @@ class Line(NamedTuple):
     second_noise: np.ndarray
 
 
-def evaluate(networks: Network, experts: Sequence[int], inputs: np.ndarray) -> Mixture:
+def evaluate(
+    networks: Network | SimpleExperts, experts: Sequence[int], inputs: np.ndarray
+) -> Mixture:
     """The mixture of `experts`, which are counted through all of the stacked `networks`."""
+    if isinstance(networks, SimpleExperts):
+        return Mixture(*(field[:, list(experts)] for field in networks.predict(inputs)))
     outputs = predict_many(networks, inputs)
     return Mixture(*(np.hstack(field)[:, list(experts)].astype(float) for field in outputs))
 
@@ -40,10 +57,15 @@ def log_shares(mixture: Mixture, sample: Observations) -> np.ndarray:
 def log_joint(mixture: Mixture, sample: Observations) -> np.ndarray:
     """ln p(branch, targets | inputs), as (units, branches)."""
     targets, sides = sample.targets[:, None], sample.sides[:, None]
-    if sides.any():
-        density = censored_log_density(
-            mixture, targets, sides, sample.total, lambda values: values[sample.units], np
-        )
+
+    def repeat(values: np.ndarray) -> np.ndarray:
+        return values[sample.units]
+
+    if sample.counts:
+        cases, offsets, spreads, _ = (field[:, None] for field in sample.counts)
+        density = count_log_density(mixture, cases, offsets, spreads, sample.total, repeat, np)
+    elif sides.any():
+        density = censored_log_density(mixture, targets, sides, sample.total, repeat, np)
     else:
         density = unit_log_density(mixture, targets, sample.total, np)
     return density + log_shares(mixture, sample)
@@ -64,12 +86,30 @@ def steadied(mixture: Mixture, sample: Observations) -> Mixture:
     return mixture._replace(logit=np.broadcast_to(np.log(shares), mixture.logit.shape))
 
 
+def as_measured(mixture: Mixture, sample: Observations) -> tuple[Mixture, np.ndarray]:
+    """The branches and the targets, on a scale where a gap can be set against the noise.
+
+    Measurements stay as they are. Counts become square roots, whose Poisson noise is even.
+    """
+    if sample.counts is None:
+        return mixture, sample.targets
+    _, offsets, spreads, _ = (field[:, None] for field in sample.counts)
+    means, variances = count_moments(mixture, offsets, spreads, np)
+    # The median of a gamma distribution is below its mean by about this factor.
+    roots = np.sqrt(means * np.exp(-((spreads * mixture.scale) ** 2) / 3) + 0.5)
+    scales = np.sqrt((variances + 1 / 12) / (means + 0.5)) / 2
+    shared = mixture.correlation * np.mean(1 - (means + 1e-9) / (variances + 1e-9), axis=0)
+    measured = mixture._replace(median=roots, scale=scales, correlation=shared)
+    return measured, np.sqrt(sample.counts.cases + sample.counts.fractions)
+
+
 def line_between(mixture: Mixture, sample: Observations, first: int, second: int) -> Line:
     """Regress each unit's distance from `first` on the gap, allowing for the unit's own offset."""
+    mixture, targets = as_measured(mixture, sample)
     scales = mixture.scale[:, [first, second]]
     noise = scales.mean(axis=1)
     gap = (mixture.median[:, second] - mixture.median[:, first]) / noise + 1e-9
-    distance = (sample.targets - mixture.median[:, first]) / noise
+    distance = (targets - mixture.median[:, first]) / noise
     shared, sizes = mixture.correlation[0, first], sample.sizes
     offset = shared * sample.total(gap) / (1 + (sizes - 1) * shared)
     weights = gap - offset[sample.units]
@@ -84,11 +124,11 @@ def separations(mixture: Mixture, sample: Observations) -> np.ndarray:
 
     It is the gap in standard deviations, and more if the branches' noise differs.
     """
-    count = mixture.median.shape[1]
+    count, scales = mixture.median.shape[1], as_measured(mixture, sample)[0].scale
     apart = np.zeros((sample.num_units, count, count))
     for pair in itertools.combinations(range(count), 2):
         _, first, second = line_between(mixture, sample, *pair)
-        ratios = np.diff(np.log(mixture.scale[:, pair]))[:, 0]
+        ratios = np.diff(np.log(scales[:, pair]))[:, 0]
         distance = np.hypot(2 / (first + second), np.sqrt(2 * sample.total(ratios**2)))
         apart[:, *pair] = apart[:, *pair[::-1]] = distance
     return apart

@@ -9,36 +9,49 @@ from scipy.special import softmax
 
 from covjax.analyses.branches.limits import Limit, censor
 from covjax.analyses.branches.mixtures import APART, assign, evaluate
-from covjax.analyses.branches.sample import Observations, bounded
+from covjax.analyses.branches.sample import Counts, Observations, bounded, log_rates
+from covjax.analyses.branches.terms import SimpleExperts
 from covjax.data import Encoding, Table, TableLike, as_table
+from covjax.models.counts import count_moments
 from covjax.models.experts import Mixture
+from covjax.options import option
+from covjax.results import SavedModel
 from covjax.scaling import Scaler
 from covjax.training import Network
 
 
-@dataclass(frozen=True)
-class BranchModel:
-    """Branches are numbered from 0, by falling share.
+@dataclass(frozen=True, repr=False)
+class BranchModel(SavedModel):
+    """The fitted branches, which are numbered from 0, by falling share.
 
     Attributes:
-        scaler: of the inputs and, in its last column, of the target.
+        scaler: of the inputs and, in its last column, of the target, or of its log rate.
         experts: each branch's place among the outputs of the stacked `networks`.
-        limits: the target's floor and ceiling, at which values are censored.
+        limits: the piles of the target, such as a floor at which values are censored.
+        exposure: for counts, the column of their populations or times at risk.
     """
 
     encoding: Encoding
     target: str
     unit: str | None
     scaler: Scaler
-    networks: Network
+    networks: Network | SimpleExperts
     experts: list[int]
     limits: Sequence[Limit] = ()
+    exposure: str | None = None
 
     def predict(self, table: TableLike) -> pd.DataFrame:
-        """`prediction`, the majority's curve, and each branch's `curve_K`, `noise_K` and `share_K`.
+        """Give each row every branch's curve and, if its target is known, its branch.
 
-        If the table has the target, its rows are assigned too: `branch`, its `probability`, every
-        `probability_K`, and `coincide`, which is true where another branch is too close to tell.
+        Args:
+            table: a DataFrame or a file with the model's inputs, and any exposure.
+
+        Returns:
+            A row for each of the table's. `prediction` is the majority's curve, and branch K has
+            `curve_K`, `noise_K` and `share_K`. With an exposure the curves are expected counts,
+            and `rate_K` is per unit of exposure. If the table has the target, there are also
+            `branch`, its `probability`, every `probability_K`, and `coincide`, which is true where
+            another branch is too close to tell.
         """
         table = as_table(table)
         return table.aligned(self.describe(table))
@@ -49,24 +62,45 @@ class BranchModel:
         complete = np.isfinite(inputs).all(axis=1)
         inputs = bounded(self.scaler.take(slice(-1)).apply(np.nan_to_num(inputs)))
         mixture = evaluate(self.networks, self.experts, inputs)
-        curves = self.scaler.take(-1).undo(mixture.median)
-        for limit in self.limits:  # Nothing was seen beyond a limit, so no curve goes there.
-            curves = np.where(limit.holds(curves), limit.value, curves)
-        frame = pd.DataFrame(
-            {"prediction": curves[:, 0]}
-            | _columns("curve", curves)
-            | _columns("noise", mixture.scale * self.scaler.scale[-1])
-            | _columns("share", softmax(mixture.logit, axis=1))
-        )
+        exposures = read_exposures(table, self.exposure) if self.exposure else None
+        if exposures is None:
+            columns = self._measurements(mixture)
+        else:
+            complete &= np.isfinite(exposures)
+            columns = self._counts(mixture, exposures)
+        shares = _columns("share", softmax(mixture.logit, axis=1))
+        frame = pd.DataFrame({"prediction": columns["curve_0"]} | columns | shares)
         frame.loc[~complete] = np.nan
         if not table.has(self.target):
             return frame
-        return frame.join(self._assign(table, inputs, mixture, complete))
+        return frame.join(self._assign(table, inputs, exposures, mixture, complete))
+
+    def _measurements(self, mixture: Mixture) -> dict[str, np.ndarray]:
+        curves = self.scaler.take(-1).undo(mixture.median)
+        for limit in self.limits:
+            if not limit.inner:  # Nothing was seen beyond it, so no curve goes there.
+                curves = np.where(limit.holds(curves), limit.value, curves)
+        return _columns("curve", curves) | _columns("noise", mixture.scale * self.scaler.scale[-1])
+
+    def _counts(self, mixture: Mixture, exposures: np.ndarray) -> dict[str, np.ndarray]:
+        centre, spread = self.scaler.take(-1)
+        means, variances = count_moments(mixture, np.log(exposures)[:, None] + centre, spread, np)
+        rates = _columns("rate", means / exposures[:, None])
+        return _columns("curve", means) | _columns("noise", np.sqrt(variances)) | rates
 
     def _assign(
-        self, table: Table, inputs: np.ndarray, mixture: Mixture, complete: np.ndarray
+        self,
+        table: Table,
+        inputs: np.ndarray,
+        exposures: np.ndarray | None,
+        mixture: Mixture,
+        complete: np.ndarray,
     ) -> pd.DataFrame:
         targets, sides = censor(table.numbers(self.target), self.limits)
+        counts = None
+        if exposures is not None:
+            counts = Counts.of(read_cases(table, self.target), exposures, self.scaler.take(-1))
+            targets = log_rates(counts.cases, exposures)
         targets = bounded(self.scaler.take(-1).apply(targets))
         units = unit_numbers(table, self.unit if self.unit and table.has(self.unit) else None)
         rows = np.flatnonzero(complete & np.isfinite(targets) & (units >= 0))
@@ -74,7 +108,7 @@ class BranchModel:
         chances = np.full((len(table), len(self.experts)), np.nan)
         apart = np.full(len(table), np.nan)
         if rows.size:
-            sample = Observations.of(inputs[rows], targets[rows], units[rows], sides[rows])
+            sample = Observations(inputs, targets, units, sides, counts).take(rows)
             found = assign(Mixture(*(field[rows] for field in mixture)), sample)
             chances[rows], apart[rows] = (values[sample.units] for values in found)
         unknown = np.isnan(apart)
@@ -91,6 +125,23 @@ class BranchModel:
 def encode(encoding: Encoding, table: Table) -> np.ndarray:
     """The inputs. With no features, one constant column makes every branch a level."""
     return encoding.encode(table) if encoding.features else np.zeros((len(table), 1))
+
+
+def read_cases(table: Table, column: str) -> np.ndarray:
+    """The target beside an exposure, which must hold counts."""
+    cases = table.numbers(column)
+    if (wrong := (cases < 0) | (cases % 1 > 0)).any():
+        advice = f"With {option('exposure')}, the target is the number of cases, and not their rate"
+        raise table.error(column, wrong.argmax(), f"is not a count. {advice}")
+    return cases
+
+
+def read_exposures(table: Table, column: str) -> np.ndarray:
+    exposures = table.numbers(column)
+    if (wrong := exposures <= 0).any():
+        advice = "An exposure is a population or a time at risk. Correct the row, or remove it"
+        raise table.error(column, wrong.argmax(), f"is not above zero. {advice}")
+    return exposures
 
 
 def unit_numbers(table: Table, unit: str | None) -> np.ndarray:

@@ -1,39 +1,87 @@
-"""Modes that come from how a target is recorded: steps, heaps, and rates of small counts."""
+"""Modes that come from how a target is recorded: its rounding, and favourite values.
+
+Each value is spread evenly over its step. Noise as wide as a period removes whatever has that
+period, and leaves wider valleys.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from covjax.analyses.branches.sample import Observations
-
 # In standard errors of a difference of counts.
 _STANDS_OUT = 2.5
-# A rate is rounded, so only its first few steps stay within a tenth of whole cases.
-_FEW_CASES = 5
-# By chance, a fifth of all values lie that near a whole number. A dozen in a row do not.
-_FEWEST_RATES = 12
+# The logarithms of 1, 2 and 3 have gaps in this ratio, and no neighbouring gaps differ more.
+_UNEVEN_GAPS = 1.75
 
 
-def unrounded(
-    sample: Observations, rng: np.random.Generator, one_case: np.ndarray | None = None
-) -> Observations:
-    """Spread each target over the step to its neighbours, or every count would be a mode.
+class Transform(NamedTuple):
+    """A function that the user may have applied to the target, and its inverse."""
 
-    Where values gather on a coarser ladder, they are spread over its step too. Uniform noise as
-    wide as a period removes whatever has that period, and leaves wider valleys.
+    apply: Callable[[np.ndarray], np.ndarray]
+    undo: Callable[[np.ndarray], np.ndarray]
 
-    Args:
-        one_case: each row's own step, if the target is a rate with a known denominator.
+
+_AS_IT_IS = Transform(np.positive, np.positive)
+_LOGARITHMS = (
+    Transform(np.log, np.exp),
+    Transform(np.log10, partial(np.power, 10.0)),
+    Transform(np.log2, np.exp2),
+)
+_ROOT = Transform(np.sqrt, np.square)
+
+
+class Ladder(NamedTuple):
+    """Even steps in a target, once its transform is undone.
+
+    Attributes:
+        step: their distance, or for a rate with a known denominator, each row's own.
     """
-    values, which, counts = np.unique(sample.targets, return_inverse=True, return_counts=True)
+
+    transform: Transform
+    step: float | np.ndarray
+
+    def spread(self, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Each target, drawn from within half a step of itself."""
+        values = self.transform.undo(targets)
+        below = values - self.step / 2
+        if self.transform is not _AS_IT_IS:  # the others take positive values only
+            below = np.maximum(below, values / 2)
+        return rng.uniform(*self.transform.apply(np.array([below, values + self.step / 2])))
+
+
+def unrounded(targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Spread each target over the step to its neighbours, or every count would be a mode."""
+    values, which, counts = np.unique(targets, return_inverse=True, return_counts=True)
     gaps = np.pad(np.diff(values), 2, constant_values=np.inf)
     nearest = np.minimum(gaps[:-1], gaps[1:])
     # A value far from a dense run of others, such as an exact zero, is no step of a ladder.
     steps = np.minimum(nearest[1:-1], 2 * np.minimum(nearest[:-2], nearest[2:]))
-    shifts = steps[which] * rng.uniform(-0.5, 0.5, len(which))
-    if one_case is not None:
-        shifts += one_case * rng.uniform(-0.5, 0.5, len(which))
-    elif step := max(heap_step(values, counts), rate_step(values, counts, sample.sides.min() < 0)):
-        shifts += step * rng.uniform(-0.5, 0.5, len(which))
-    return sample._replace(targets=sample.targets + shifts)
+    # Where the steps are uneven, as after a logarithm, repeated values still meet halfway.
+    below, above = (
+        np.where((counts > 1) & (gap < _UNEVEN_GAPS * steps), gap, steps)[which]
+        for gap in (gaps[1:-2], gaps[2:-1])
+    )
+    return targets + rng.uniform(-below / 2, above / 2)
+
+
+def find_heaps(targets: np.ndarray) -> Ladder | None:
+    """Favourite values, such as tens among blood pressures, before or after a transform."""
+    values, counts = np.unique(targets, return_counts=True)
+    for transform in transforms(targets):
+        if step := heap_step(transform.undo(values), counts):
+            return Ladder(transform, step)
+    return None
+
+
+def transforms(targets: np.ndarray) -> Iterator[Transform]:
+    """Each transform that could have given these targets."""
+    yield _AS_IT_IS
+    if np.abs(targets).max() < 50:  # no rate is greater, and the powers stay finite
+        yield from _LOGARITHMS
+    if targets.min() > -1e-5 * np.ptp(targets):  # a zero may have been rounded
+        yield _ROOT
 
 
 def heap_step(values: np.ndarray, counts: np.ndarray) -> float:
@@ -49,11 +97,13 @@ def heap_step(values: np.ndarray, counts: np.ndarray) -> float:
     distances = np.diff(values[heaps])
     widest = np.maximum.reduceat(np.diff(values[: heaps[-1] + 1]), heaps[:-1])
     step = np.quantile(distances, 0.5, method="lower")
-    even = np.isclose(distances, step, rtol=0.01) & (widest < 0.51 * step)
+    # The tolerances allow for a logarithm that was itself rounded.
+    even = np.isclose(distances, step, rtol=0.1) & (widest < 0.56 * step)
     if even.sum() < max(2, len(even) / 2):
         return 0.0
+    step = distances[even].mean()
     rungs = (values - values[heaps[even.argmax()]]) / step
-    on = np.abs(rungs - rungs.round()) < 0.01
+    on = np.abs(rungs - rungs.round()) < 0.06
     if _thins_out(rungs[~on] % 1, counts[~on]):
         return 0.0
     return max(float(step), heap_step(values[on], counts[on]))  # tens among fives
@@ -66,54 +116,6 @@ def _thins_out(phases: np.ndarray, counts: np.ndarray) -> bool:
     if middle.all() or not middle.any():
         return False
     return bool(totals[middle].mean() < totals[~middle].mean() / 2)
-
-
-def rate_step(values: np.ndarray, counts: np.ndarray, floored: bool = False) -> float:
-    """The rate of one case, if these are small counts over like denominators; or 0.
-
-    The least value is then exact, for no case, and the rest gather at once and twice that step.
-    If the least value is known to be a floor, the faintest second peak will do.
-    """
-    if counts[0] < 2 or counts[0] == counts.sum():
-        return 0.0
-    heights = np.repeat(values - values[0], counts)
-    steps = np.quantile(heights[counts[0] :], np.geomspace(0.002, 0.9, 100))
-    # Windows of half a step: on none, between, on one, between, on two, and between.
-    edges = np.searchsorted(heights, steps[:, None] * np.arange(0.25, 3, 0.5))
-    windows = np.diff(edges, prepend=0).T
-    one, two = (_excess(windows[k], np.maximum(windows[k - 1], windows[k + 1])) for k in (2, 4))
-    plain = (
-        (windows[0] == counts[0]) & (one > _STANDS_OUT) & (two > (0 if floored else _STANDS_OUT))
-    )
-    # Poisson counts have ones² / (2 · twos) zeros or more. A chance tie at the bottom has not.
-    plain &= 3 * counts[0] >= windows[2] ** 2 / (2 * windows[4] + 2)
-    # They also have 2 · twos² / (3 · ones) threes or more. Two branches beside a floor have not.
-    threes = len(heights) - edges[:, -1]
-    plain &= 3 * (threes + 1) >= 2 * windows[4] ** 2 / (3 * windows[2] + 3)
-    # Whole counts are spread over their step already.
-    plain &= np.searchsorted(values - values[0], 1.25 * steps) > 2
-    if not plain.any():
-        return 0.0
-    best = np.where(plain, one + two, 0).argmax()
-    return float(np.median(heights[edges[best, 1] : edges[best, 2]]))
-
-
-def denominator(inputs: np.ndarray, targets: np.ndarray) -> tuple[int, float] | None:
-    """The input that turns a rate with zeros back into whole cases, and the rate's multiplier.
-
-    Given that input, the rates of one case, of two and so on are curves without any noise.
-    """
-    if targets.min() != 0:
-        return None
-    for place in np.flatnonzero((inputs > 0).all(axis=0)):
-        products = (targets * inputs[:, place])[targets > 0]
-        multiplier = float(np.median(products[products < 1.5 * products.min()]))
-        cases = products[products < _FEW_CASES * multiplier] / multiplier
-        whole = np.abs(cases - cases.round()) < 0.1
-        # With one case in every row, the target may as well be a curve that falls as 1 / input.
-        if len(cases) >= _FEWEST_RATES and whole.mean() > 0.95 and cases.max() > 1.5:
-            return int(place), multiplier
-    return None
 
 
 def _excess(counts: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -10,16 +10,48 @@ from covjax.scaling import Scaler
 _FARTHEST = 100
 
 
+class Counts(NamedTuple):
+    """Counts with an exposure. A branch at `median` expects exp(offset + spread · median) cases.
+
+    Every field has a value for each row.
+
+    Attributes:
+        spreads: the unit of the standardised log rate.
+        fractions: random parts of a case. They make counts continuous where valleys are sought.
+    """
+
+    cases: np.ndarray
+    offsets: np.ndarray
+    spreads: np.ndarray
+    fractions: np.ndarray
+
+    @classmethod
+    def of(cls, cases: np.ndarray, exposures: np.ndarray, scaler: Scaler) -> "Counts":
+        """`scaler` is that of the log rates."""
+        offsets = np.log(exposures) + scaler.center
+        return cls(cases, offsets, np.full(len(cases), scaler.scale), np.full(len(cases), 0.5))
+
+    def take(self, rows: np.ndarray) -> "Counts":
+        return Counts(*(field[rows] for field in self))
+
+
+def log_rates(cases: np.ndarray, exposures: np.ndarray) -> np.ndarray:
+    """Rough log rates, which set the scale and the starts. The likelihood uses the counts."""
+    return np.log((cases + 0.5) / exposures)
+
+
 class Observations(NamedTuple):
     """Rows in order of their unit, which counts from zero. Without units, each row is one.
 
     `sides` is -1 where the value lies somewhere below its target, 1 where above, and 0 if measured.
+    With `counts`, the targets are their `log_rates`.
     """
 
     inputs: np.ndarray
     targets: np.ndarray
     units: np.ndarray
     sides: np.ndarray
+    counts: Counts | None = None
 
     @classmethod
     def of(
@@ -28,11 +60,12 @@ class Observations(NamedTuple):
         targets: np.ndarray,
         units: np.ndarray,
         sides: np.ndarray | None = None,
+        counts: Counts | None = None,
     ) -> "Observations":
         order = np.argsort(units, kind="stable")
         numbers = np.unique(units[order], return_inverse=True)[1]
         sides = np.zeros(len(units), int) if sides is None else sides[order]
-        return cls(inputs[order], targets[order], numbers, sides)
+        return cls(inputs[order], targets[order], numbers, sides, counts and counts.take(order))
 
     @property
     def num_units(self) -> int:
@@ -66,7 +99,10 @@ class Observations(NamedTuple):
         return self.take(self.sides == 0)
 
     def take(self, rows: np.ndarray) -> "Observations":
-        return Observations.of(*(field[rows] for field in self))
+        inputs, targets, units, sides = (field[rows] for field in self[:4])
+        return Observations.of(
+            inputs, targets, units, sides, self.counts and self.counts.take(rows)
+        )
 
 
 def measure(columns: np.ndarray) -> Scaler:
@@ -94,6 +130,6 @@ def without_copies(sample: Observations, fewest: int) -> Observations:
 def shuffled(sample: Observations, rng: np.random.Generator) -> Observations:
     """Units and their rows in a random order that owes nothing to the table's order or labels."""
     order = np.lexsort([*sample.inputs.T, sample.targets])[rng.permutation(len(sample.units))]
-    inputs, targets, units, sides = (field[order] for field in sample)
-    first = np.unique(units, return_index=True)[1]
-    return Observations.of(inputs, targets, rng.permutation(len(units))[first][units], sides)
+    first = np.unique(sample.units[order], return_index=True)[1]
+    numbers = rng.permutation(len(order))[first]
+    return sample._replace(units=numbers[sample.units]).take(order)

@@ -9,10 +9,11 @@ from scipy.special import chdtrc
 from covjax.analyses.branches import counting
 from covjax.analyses.branches.counting import Count, HeldOut
 from covjax.analyses.branches.crossings import gap_directions, most_plausible, readings
-from covjax.analyses.branches.experts import MixtureTrainer, Solution, Start
+from covjax.analyses.branches.experts import MixtureTrainer, Start
 from covjax.analyses.branches.logcosh import peel
-from covjax.analyses.branches.mixtures import evaluate, log_likelihood, steadied
+from covjax.analyses.branches.mixtures import Solution, evaluate, log_likelihood, steadied
 from covjax.analyses.branches.sample import Observations
+from covjax.analyses.branches.small import SimpleCount, count_simply
 from covjax.analyses.branches.starts import drawn, guesses
 from covjax.execution import Runner
 from covjax.models.experts import Mixture
@@ -24,7 +25,17 @@ _SEARCH_UNITS = 5000
 _SEARCH_ROWS = 10_000
 _ROWS_OF_A_UNIT = 8
 
+# Simple experts alone count a small table. Up to the larger size they are a second opinion, and
+# beyond it they take longer than the networks.
+_SMALL_ROWS, _SIMPLE_ROWS = 200, 500
+_SIMPLE_INPUTS = 40
+# Branches that each keep to a region of the inputs may be one curve with a step, which only the
+# networks can follow. Such steps had a kappa above 0.75 on development tables.
+_SORTED = 0.65
+_SORTED_Z = 4
+
 _FINAL_RESTARTS = 4
+# The shares may vary if that is this significant, and gains this much.
 _GATE_LEVEL = 1e-4
 _GATE_GAIN = 0.01  # in log likelihood per unit
 
@@ -37,28 +48,74 @@ class _Round(NamedTuple):
     scores: HeldOut
 
 
-def find(
-    whole: Observations, method: Method, most: int, fixed: bool, seed: int, runner: Runner
-) -> tuple[Count, Solution]:
-    """The count belongs to the data, so the experts make it whichever method draws the curves.
+class Request(NamedTuple):
+    """What the user asked for. If the count is `fixed`, there are `most` branches."""
 
-    Only measured rows make the count. What a limit leaves of one mode is still one mode, whereas
-    a pile that the noise fits badly would pass for another. The curves are fitted to all rows.
+    method: Method
+    most: int
+    fixed: bool
+    seed: int
+    runner: Runner
 
-    If the count is `fixed`, there are `most` branches, whatever the data say.
+
+def find(whole: Observations, counted: np.ndarray, asked: Request) -> tuple[Count, Solution]:
+    """Count the branches on the `counted` rows, and fit them to all rows.
+
+    The count belongs to the data, so the experts make it whichever method draws the curves.
     """
-    rng, sample = np.random.default_rng(seed), _thinned(whole)
-    rounds = _grow(MixtureTrainer(_thinned(whole.measured()), most, seed, runner), fixed)
-    count = Count.given(most) if fixed else counting.choose([each.scores for each in rounds], rng)
-    if method == "logcosh":
-        return count, peel(whole, count.branches, seed, runner)
+    sample = _thinned(whole.take(counted))
+    small = len(sample.targets) <= _SMALL_ROWS
+    if small and (simple := _try_simple_experts(sample, asked)):
+        return simple.verdict, _from_simple(simple, whole, asked)
+
+    rng = np.random.default_rng(asked.seed)
+    rounds = _grow(MixtureTrainer(sample, asked.most, asked.seed, asked.runner), asked.fixed)
+    scores = [each.scores for each in rounds]
+    count = Count.given(asked.most) if asked.fixed else counting.choose(scores, rng)
+    if not small and _may_have_missed(count.branches, scores):
+        simple = _try_simple_experts(sample, asked)
+        if simple and simple.verdict.branches > count.branches:
+            return simple.verdict, _from_simple(simple, whole, asked)
+    if asked.method == "logcosh":
+        return count, peel(whole, count.branches, asked.seed, asked.runner)
 
     trainer, fits, _ = rounds[count.branches - 1]
-    fits = [_applied(fit, sample) for fit in fits]
-    best = _join(replace(trainer, sample=sample), fits, rng)
+    sample = _thinned(whole)
+    best = _join(replace(trainer, sample=sample), [_applied(fit, sample) for fit in fits], rng)
     final = replace(trainer, sample=whole, gated=_shares_vary(best.mixture, sample))
-    start = drawn(evaluate(best.networks, best.experts, whole.inputs), whole, rng)
-    return count, final.best([[start] * _FINAL_RESTARTS], "All rows")[0]
+    return count, _refitted(final, best, rng)
+
+
+def _may_have_missed(branches: int, scores: list[HeldOut]) -> bool:
+    """Whether the networks found no second branch, or a sign of more that they could not show."""
+    chosen, further = scores[branches - 1], scores[branches:]
+    return bool(further) and (branches == 1 or any(counting.improves(s, chosen) for s in further))
+
+
+def _try_simple_experts(sample: Observations, asked: Request) -> SimpleCount | None:
+    """Their count, unless the table or its branches are of a kind that needs the networks."""
+    rows, inputs = sample.inputs.shape
+    if sample.counts or sample.num_units < rows or rows > _SIMPLE_ROWS or inputs > _SIMPLE_INPUTS:
+        return None
+    simple = count_simply(sample, asked.most, asked.fixed, asked.seed)
+    return simple if simple.sorting < _SORTED else None
+
+
+def _from_simple(simple: SimpleCount, whole: Observations, asked: Request) -> Solution:
+    """The simple experts' branches, which networks refit if rows are censored or shares vary."""
+    if asked.method == "logcosh":
+        return peel(whole, simple.verdict.branches, asked.seed, asked.runner)
+    # Where the branches are mixed everywhere, kappa's standard error is about 1 / √rows.
+    gated = simple.sorting * np.sqrt(len(simple.solution.mixture.median)) > _SORTED_Z
+    if not (gated or whole.sides.any()):
+        return _applied(simple.solution, whole)
+    trainer = MixtureTrainer(whole, asked.most, asked.seed, asked.runner, gated=gated)
+    return _refitted(trainer, simple.solution, np.random.default_rng(asked.seed))
+
+
+def _refitted(trainer: MixtureTrainer, fit: Solution, rng: np.random.Generator) -> Solution:
+    start = drawn(_applied(fit, trainer.sample).mixture, trainer.sample, rng)
+    return trainer.best([[start] * _FINAL_RESTARTS], "All rows")[0]
 
 
 def _applied(fit: Solution, sample: Observations) -> Solution:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from covjax.analyses.branches.experts import Start
-from covjax.analyses.branches.mixtures import posterior
+from covjax.analyses.branches.mixtures import as_measured, posterior
 from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 
@@ -24,7 +24,8 @@ def guesses(
     layers = np.digitize(heights, np.quantile(heights[units], np.arange(1, count) / count))
 
     labels = posterior(fewer, sample).argmax(axis=1)
-    widths = np.bincount(labels[units], minlength=count - 1) * fewer.scale.mean(axis=0)
+    noise = as_measured(fewer, sample)[0].scale.mean(axis=0)
+    widths = np.bincount(labels[units], minlength=count - 1) * noise
     widest = int(widths.argmax())
     inside, residuals = labels == widest, _residuals(sample, fewer, widest)
     tilted = residuals * _side(sample, residuals, units & inside)
@@ -46,7 +47,8 @@ def drawn(mixture: Mixture, sample: Observations, rng: np.random.Generator) -> S
 
 
 def _residuals(sample: Observations, mixture: Mixture, branch: int) -> np.ndarray:
-    return _tamed((sample.targets - mixture.median[:, branch]) / mixture.scale[:, branch])
+    mixture, targets = as_measured(mixture, sample)
+    return _tamed((targets - mixture.median[:, branch]) / mixture.scale[:, branch])
 
 
 def _tamed(values: np.ndarray) -> np.ndarray:

@@ -15,7 +15,8 @@ from covjax.analyses.branches.mixtures import APART, Line, assign, line_between,
 from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 
-# The middle window's centre and every window's width, as shares of the gap.
+# The middle window's centre and every window's width, as shares of the gap. Those off the centre
+# suit branches of unequal noise.
 _WINDOWS = np.array(
     [
         (0.5, 0.5),
@@ -71,7 +72,7 @@ def _score(line: Line, shares: np.ndarray, nearby: np.ndarray) -> tuple[np.ndarr
 def neighbours_branch(
     mixture: Mixture, sample: Observations, trained: np.ndarray, relevance: np.ndarray
 ) -> np.ndarray:
-    """For each held-out unit, the branch of the nearest trained one whose branch is clear.
+    """For each unit, the branch of the nearest other trained one whose branch is clear.
 
     Distance is along one input, or along all of them by `relevance`: whichever makes trained
     neighbours agree most often.
@@ -84,4 +85,6 @@ def neighbours_branch(
     pairs = KDTree(seen * relevance).query(seen * relevance, k=2)[1]
     if along_one.max() > np.mean(labels[pairs[:, 0]] == labels[pairs[:, 1]]):
         relevance = np.eye(len(relevance))[along_one.argmax()]
-    return labels[KDTree(seen * relevance).query(points[~trained] * relevance)[1]]
+    nearest, second = KDTree(seen * relevance).query(points * relevance, k=2)[1].T
+    itself = np.flatnonzero(known)[nearest] == np.arange(len(points))
+    return labels[np.where(itself, second, nearest)]

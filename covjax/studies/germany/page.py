@@ -120,7 +120,7 @@ def _flag_findings(fitted: CrossFit) -> list[str]:
 
 
 def _branch_finding(found: Branches) -> str:
-    if found.branches > 1:
+    if found.branches > 1 or found.confidence is None:
         return " ".join(branches.findings(found))
     return (
         "A search for hidden branches finds the districts on one branch (in "

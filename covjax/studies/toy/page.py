@@ -12,10 +12,13 @@ from covjax.studies.toy.problems import ToyProblem
 from covjax.studies.toy.study import CLAIMED_SHARE, LOSSES, SHARES, Toy, learnt
 
 _NAMES = {loss: loss.replace("log_cosh", "log-cosh").replace("_", ", ") for loss in LOSSES}
-_NOTES = (
+_PROBLEMS = (
     "The paper's formulas are lost, so the branches are ours. 1D: (x² − 16)², and the same with "
-    "zero on [−4, 4]. 2D: the logistic function of (x² + y + 1) / 2 and of xy / 2 − 2.",
-    "The table gives each loss's distance from a 60% majority's branch, as a share of the gap.",
+    "zero on [−4, 4]. 2D: the logistic function of (x² + y + 1) / 2 and of xy / 2 − 2."
+)
+_TABLE = (
+    f"The table gives each loss's distance from the branch of a {CLAIMED_SHARE:.0%} majority, in "
+    f"per cent of the gap. The mean lies at {100 * (1 - CLAIMED_SHARE):.0f}, and σ is the noise."
 )
 
 
@@ -27,7 +30,7 @@ def report(toy: Toy) -> Report:
     )
     return Report(
         title="Does a log-cosh network learn the majority's branch?",
-        findings=[*(_verdict(toy, problem) for problem in toy.problems), *_comparisons(toy)],
+        findings=[*(_verdict(toy, problem) for problem in toy.problems), _assignments(toy)],
         table=_by_loss(toy),
         summary=toy.summary(),
         sections=[
@@ -36,12 +39,13 @@ def report(toy: Toy) -> Report:
         ],
         files={"fits.csv": toy.fits, "accuracy.csv": toy.accuracy},
         model=toy.model,
-        notes=_NOTES,
+        notes=[_TABLE],
+        background=[_PROBLEMS],
     )
 
 
 def _by_loss(toy: Toy) -> pd.DataFrame:
-    table = toy.claim.T.rename(index=_NAMES)
+    table = (100 * toy.claim).round().astype("Int64").T.rename(index=_NAMES)
     table.columns = [f"{problem}, σ {noise:g}" for problem, noise in table.columns]
     return table.reset_index()
 
@@ -65,24 +69,14 @@ def _verdict(toy: Toy, problem: ToyProblem) -> str:
     )
 
 
-def _comparisons(toy: Toy) -> list[str]:
-    sentences = []
-    for problem in toy.problems:
-        distance = toy.claim.loc[problem.name, problem.noises[0]]
-        sentences.append(
-            f"{problem.name}, noise {problem.noises[0]:g}, {CLAIMED_SHARE:.0%} majority: log-cosh "
-            f"misses the branch by {distance['log_cosh']:.0%} of the gap, at the scale of "
-            f"standardised targets by {distance['log_cosh_standardised']:.0%}, and annealed by "
-            f"{distance['log_cosh_annealed']:.0%}; squared error by {distance['squared']:.0%}."
-        )
+def _assignments(toy: Toy) -> str:
     behind = {
         m: 100 * (toy.accuracy["bayes"] - toy.accuracy[m]).max() for m in ("experts", "logcosh")
     }
-    return [
-        *sentences,
+    return (
         f"In assigning fresh rows, the mixture of experts is at worst {behind['experts']:.1f} "
-        f"points behind the Bayes rule, and annealed log-cosh {behind['logcosh']:.1f}.",
-    ]
+        f"points behind the Bayes rule, and annealed log-cosh {behind['logcosh']:.1f}."
+    )
 
 
 def _section(toy: Toy, problem: ToyProblem) -> Section:

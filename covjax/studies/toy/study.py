@@ -13,8 +13,9 @@ from jax import Array
 from covjax import losses
 from covjax.analyses.branches import BranchModel, Method, branches
 from covjax.errors import check_seeds
-from covjax.execution import Runner, fit_many
+from covjax.execution import Runner, fit_many, with_progress
 from covjax.models import MLP
+from covjax.results import Result
 from covjax.studies.toy.problems import PROBLEMS, Points, ToyProblem
 from covjax.training import Recipe, Stages, Variant
 
@@ -38,8 +39,8 @@ class Condition(NamedTuple):
     seed: int
 
 
-@dataclass(frozen=True)
-class Toy:
+@dataclass(frozen=True, repr=False)
+class Toy(Result):
     """The study's results.
 
     Attributes:
@@ -49,6 +50,8 @@ class Toy:
         accuracy: how `covjax.branches` assigns fresh rows, beside the Bayes rule.
         model: the experts' model of the first problem, at its lowest noise.
     """
+
+    reported_by = "studies.toy.page:report"
 
     problems: tuple[ToyProblem, ...]
     fits: pd.DataFrame
@@ -64,6 +67,7 @@ class Toy:
         return table.reindex(columns=list(LOSSES))
 
     def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
         return {
             "data": {"name": "toy", "rows": sum(problem.rows for problem in self.problems)},
             "fits": len(self.fits),
@@ -78,11 +82,27 @@ def learnt(distance: Any, share: Any) -> Any:
 
 
 def run(
-    *, seeds: int = 1, epochs: int | None = None, seed: int = 0, runner: Runner | None = None
+    *,
+    seeds: int = 1,
+    epochs: int | None = None,
+    seed: int = 0,
+    runner: Runner | None = None,
+    progress: bool = False,
 ) -> Toy:
-    """Train `seeds` networks in every setting. `epochs` replaces both problems' own number."""
+    """Test whether a log-cosh network learns the majority's branch, on the paper's two problems.
+
+    Args:
+        seeds: how many networks to train for each loss, share and noise level.
+        epochs: the most epochs, in place of each problem's own number.
+        seed: fixes the points and the starting weights.
+        runner: where the networks are trained.
+        progress: whether to show a progress bar.
+
+    Returns:
+        Each network's distance from the majority's branch, and the accuracy of `covjax.branches`.
+    """
     check_seeds(seeds)
-    runner, rng = runner or Runner(), np.random.default_rng(seed)
+    runner, rng = with_progress(runner, progress), np.random.default_rng(seed)
     problems = tuple(p if epochs is None else p._replace(epochs=epochs) for p in PROBLEMS)
     swept, assigned = [], []
     for problem in problems:
@@ -178,7 +198,7 @@ def _assign(
     training, models = table[: min(problem.training_rows, _BRANCH_ROWS)], {}
     for method in get_args(Method):
         found = branches(
-            training, "target", problem.inputs, method=method, seed=seed, runner=runner
+            training, "target", features=problem.inputs, method=method, seed=seed, runner=runner
         )
         in_majority = found.model.predict(table.iloc[fresh])["branch"].to_numpy(int) == 0
         row[method], models[method] = np.mean(in_majority == truth[fresh]), found.model

@@ -1,0 +1,186 @@
+"""Rates of small counts that come without their exposure, and whose steps look like branches.
+
+Such a rate gathers at one case, two cases and so on if its denominators are alike. If the
+denominator is an input, each number of cases is a curve without any noise.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, logsumexp, softmax
+
+from covjax.analyses.branches.regressions import Design, Part, State, settle
+from covjax.analyses.branches.rounding import Ladder, Transform, transforms
+from covjax.analyses.branches.terms import INTERCEPT
+
+# In standard errors: how empty the gaps between whole cases must be for a closer look.
+_CLEAR = 2.7
+_CLOSER_LOOKS = 8
+# Higher counts lie too close together for one of them to pass for a branch.
+_MOST_CASES = 16
+# The most that the log of a rate may vary at one number of cases. Beyond the first, no valley is
+# left between one case and two. The second allows for the rounding of a rate and its denominator.
+_MOST_BLUR, _MOST_BLUR_IF_KNOWN = 0.22, 0.04
+_SCANNED_ROWS, _WEIGHED_ROWS = 5000, 600
+# In log likelihood: the price of a ladder's step, blur and mean, and what it may lose on each row
+# because real denominators are not lognormal. Both were chosen on made-up rates and levels.
+_PRICE, _MISFIT = 3.0, 0.02
+_CLEARLY = 6.0
+
+
+class _Reading(NamedTuple):
+    """A guess that each target is transform(origin + step · (cases + added) / size).
+
+    Before a logarithm, users add a constant to the rate, or half a case to the count.
+
+    Attributes:
+        zeros: for each other row, how many lie exactly at the origin, and so had no case.
+    """
+
+    transform: Transform
+    sizes: np.ndarray
+    origin: float = 0.0
+    added: float = 0.0
+    zeros: float = 0.0
+
+    def values(self, targets: np.ndarray) -> np.ndarray:
+        """step · (cases + added), for the first so many rows."""
+        return (self.transform.undo(targets) - self.origin) * self.sizes[: len(targets)]
+
+    def targets(self, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return self.transform.apply(self.origin + values / sizes)
+
+    @property
+    def rungs(self) -> np.ndarray:
+        """The values of one step, in order. No case at all is a rung only if half was added."""
+        return np.arange(1, 4 * _MOST_CASES) - self.added
+
+
+def find_rate(inputs: np.ndarray, targets: np.ndarray, smoothed: np.ndarray) -> Ladder | None:
+    """The step of one case, if counts explain the targets as well as a few branches would.
+
+    Args:
+        inputs, targets: in their own units, and in random order.
+        smoothed: the targets after `unrounded`, so that mere rounding shows no steps.
+    """
+    _, which, repeats = np.unique(targets, return_inverse=True, return_counts=True)
+    smoothed = np.where(repeats[which] > 1, smoothed, targets)
+    lowest = targets == targets.min()
+    zero = targets.min() if lowest.sum() > 1 else None
+    rows = np.flatnonzero(~lowest | (zero is None))[:_SCANNED_ROWS]
+    guesses = []
+    for transform, sizes in itertools.product(transforms(targets), _denominators(inputs)):
+        plain = _Reading(transform, sizes[rows])
+        readings = [plain, plain._replace(added=0.5)]
+        if zero is not None:
+            odds = lowest.sum() / np.sum(~lowest)
+            readings.append(plain._replace(origin=transform.undo(zero), zeros=odds))
+        for reading in readings:
+            clarity, step = _clearest_step(reading, smoothed[rows])
+            # The share of zeros foretells the other counts, so fainter gaps will do.
+            if reading.zeros and step and not np.ptp(sizes):
+                clarity += _CLEAR
+            if clarity > _CLEAR:
+                guesses.append((clarity, step, reading, sizes))
+    if not guesses:
+        return None
+
+    weighed, best, found = smoothed[rows[:_WEIGHED_ROWS]], -np.inf, None
+    for _, step, reading, sizes in sorted(guesses, key=lambda one: -one[0])[:_CLOSER_LOOKS]:
+        likelihood, step = _as_counts(reading, step, weighed)
+        if likelihood > best:
+            best, found = likelihood, Ladder(reading.transform, step / sizes)
+    if found is None:
+        return None
+    return found if best - _PRICE + _MISFIT * len(weighed) > _as_levels(weighed) else None
+
+
+def _denominators(inputs: np.ndarray) -> Iterator[np.ndarray]:
+    """One for all rows, then each input that could be a population or its logarithm."""
+    yield np.ones(len(inputs))
+    for column in inputs.T[(inputs > 0).all(axis=0)]:
+        yield column
+        if column.max() < 25:  # the logarithm of more people than there are
+            yield from (np.exp(column), 10**column)
+
+
+def _clearest_step(reading: _Reading, targets: np.ndarray) -> tuple[float, float]:
+    """How empty the gaps are, in standard errors, at the step that makes them emptiest."""
+    values = np.sort(reading.values(targets))
+    if values[0] <= 0:
+        return 0.0, 0.0
+    # The least values are a few cases at most. The steps tried are 1.5% apart.
+    steps = values[len(values) // 200] * np.geomspace(1 / 10, 2.5, 220)
+    # Windows of half a step, on each rung and between the rungs in turn.
+    edges = steps[:, None] * (reading.rungs[:_MOST_CASES, None] + [-0.25, 0.25]).ravel()
+    counts = np.diff(np.searchsorted(values, edges))
+    # Valleys are sought in the target's own units, so the densities are taken in those.
+    widths = np.diff(reading.targets(edges, np.median(reading.sizes))).clip(min=1e-100)
+    density, variance = counts / widths, counts / widths**2
+    left, gap, right = np.s_[:, :-1:2], np.s_[:, 1::2], np.s_[:, 2::2]
+    # Without steps, a gap would be at least as dense as the emptier of the rungs beside it.
+    on_left = density[left] < density[right]
+    excess = np.where(on_left, density[left], density[right]) * widths[gap] - counts[gap]
+    doubt = np.where(on_left, variance[left], variance[right]) * widths[gap] ** 2 + counts[gap]
+    clarity = np.max(excess.cumsum(axis=1) / np.sqrt(doubt.cumsum(axis=1) + 1), axis=1)
+    return float(clarity.max()), float(steps[clarity.argmax()])
+
+
+def _as_counts(reading: _Reading, step: float, targets: np.ndarray) -> tuple[float, float]:
+    """The log likelihood of negative binomial counts over lognormal denominators, and their step.
+
+    It is fitted by EM. Two or three branches of like shares fit it badly, as counts have a tail.
+    """
+    values, sizes = reading.values(targets), reading.sizes[: len(targets)]
+    distances = np.log(values / step)[:, None] - np.log(reading.rungs)
+    laws = _count_laws(reading.rungs - reading.added, reading.zeros)
+    chances = np.eye(len(reading.rungs))[np.abs(distances).argmin(axis=1)]
+    for _ in range(15):
+        shift = np.sum(chances * distances) / len(values)
+        blur = np.sum(chances * (distances - shift) ** 2) / len(values) + 1e-6
+        law = laws[np.argmax(laws @ chances.sum(axis=0))]
+        joint = law - ((distances - shift) ** 2 / blur + np.log(2 * np.pi * blur)) / 2
+        chances = softmax(joint, axis=1)
+    if np.sqrt(blur) > (_MOST_BLUR_IF_KNOWN if np.ptp(sizes) else _MOST_BLUR):
+        return -np.inf, step
+    # From the density of the values' logarithms to that of the targets.
+    slopes = (reading.targets(1.001 * values, sizes) - targets) / 0.001
+    likelihood = logsumexp(joint, axis=1) - np.log(slopes.clip(min=1e-100))
+    return float(likelihood.sum()), float(step * np.exp(shift))
+
+
+def _count_laws(cases: np.ndarray, zeros: float) -> np.ndarray:
+    """Log probabilities of these counts, given that one occurs, under a grid of likely laws.
+
+    If there are `zeros` for each such count, a law also pays for misjudging their share.
+    """
+    means, sizes = (
+        grid.reshape(-1, 1) for grid in np.meshgrid(np.geomspace(0.1, 40, 50), [1, 3, 10, 1000])
+    )
+    logs = gammaln(cases + sizes) - gammaln(cases + 1) + cases * np.log(means / (means + sizes))
+    logs -= logsumexp(logs, axis=1, keepdims=True)
+    if zeros:
+        expected, seen = (sizes / (means + sizes)) ** sizes, zeros / (1 + zeros)
+        logs += zeros * np.log(expected / seen) + np.log((1 - expected) / (1 - seen))
+    return logs
+
+
+def _as_levels(targets: np.ndarray) -> float:
+    """The held-out log likelihood of the targets as two to four Gaussian branches."""
+    spread = targets.std() or 1.0
+    scaled = (targets - targets.mean()) / spread
+    # Steps that do not clearly beat one Gaussian could not pass for branches either.
+    best = _CLEARLY - len(targets) * (np.log(2 * np.pi) + 1) / 2
+    for count in 2, 3, 4:
+        shares = np.arange(1, count) / count
+        low, high = np.quantile(scaled, [0.01, 0.99])
+        cuts = np.quantile(scaled, shares), low + shares * (high - low)
+        chances = np.array([np.eye(count)[np.digitize(scaled, cut)].T for cut in cuts])
+        design = Design.of([Part(INTERCEPT, tuple(range(count)))], scaled[:, None], count)
+        state = State(chances, np.full((len(cuts), count), 0.1), np.ones((len(cuts), 1)))
+        # Only the levels are held out, so the shares and the noise pay Akaike's price.
+        likelihood = settle(design, scaled, state, [25]).row_likelihoods.sum()
+        best = max(best, likelihood - (2 * count - 1))
+    return float(best - len(targets) * np.log(spread))

@@ -1,0 +1,148 @@
+"""The search among simple experts: lines first, and a bend or an interaction where it pays."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from covjax.analyses.branches import labellings
+from covjax.analyses.branches.regressions import Design, Part, Regressions, State, race, settle
+from covjax.analyses.branches.sample import Observations
+from covjax.analyses.branches.terms import INTERCEPT, SLOPES, curved_terms, term_columns
+
+# All of these were chosen on development draws of `benchmarks.branch_tables`, at 100 rows.
+_MOST_ADDED_TERMS = 8
+_MOST_SHAKES = 4
+_STEPS_FOR_A_TERM = 10
+# With at most this many measured inputs, the starts bend along all of them.
+_FEW_INPUTS = 3
+# In standardised units: the variance at which noise and weights start, and those that are tried
+# for a new term.
+_FIRST_VARIANCE = 0.1
+_TRIAL_VARIANCES = np.array([0.003, 0.02, 0.1, 0.5])
+# A term may still pay once the rows have been assigned again.
+_WORTH_A_TRIAL = -2.0
+
+
+class SimpleSearch:
+    """Fits mixtures of simple experts to a sample whose rows are independent and measured."""
+
+    def __init__(self, sample: Observations, rng: np.random.Generator) -> None:
+        self._inputs, self._targets, self._rng = sample.inputs, sample.targets, rng
+        curved = curved_terms(sample.inputs)
+        self._columns = {term: term_columns(term, sample.inputs) for term in (SLOPES, *curved)}
+        # A term is one choice among its kind, and brings a variance that is fitted to the data.
+        kinds = Counter(map(len, curved))
+        self._prices = {term: 1 + math.log(kinds[len(term)]) for term in curved}
+
+    def single(self) -> Regressions:
+        """The one curve with the most evidence."""
+        design = Design.of([Part(INTERCEPT), Part(SLOPES)], self._inputs, 1)
+        state = self._state(design, np.ones((1, 1, len(self._targets))))
+        return self._grown(settle(design, self._targets, state, [_STEPS_FOR_A_TERM]))
+
+    def one_more(self, single: Regressions, fewer: Regressions) -> Regressions:
+        """The mixture with the most evidence that has a branch more than `fewer`.
+
+        It may have parallel curves, unrelated planes or, along few inputs, unrelated curves.
+        """
+        count, inputs = fewer.branches + 1, self._inputs
+        each = tuple(range(count))
+        bends = [term for term in self._prices if len(term) == 1]
+        bends = bends if len(bends) <= _FEW_INPUTS else []
+        shape = dict.fromkeys([*single.design.parts[1:], *map(Part, bends)])
+        layers = labellings.layered(inputs, single, count, self._rng)
+        fits = [self._best([Part(INTERCEPT, each), *shape], layers)]
+
+        planes = [Part(INTERCEPT, each), Part(SLOPES, each)]
+        curves = planes + [Part(term, each) for term in bends]
+        # Whole curves are dear. They are not tried where several planes have fitted well.
+        straight = not any(part.term in self._prices for part in fewer.design.parts)
+        settled = straight and self.evidence(fewer) > self.evidence(single) + len(inputs) / 2
+        weights = count * sum(self._columns[term].shape[1] for term in (SLOPES, *bends))
+        worthwhile = bends and not settled and weights < len(inputs)
+        for parts in [planes, curves] if worthwhile else [planes]:
+            fits.append(self._best(parts, labellings.crossed(inputs, single, fewer, self._rng)))
+        return max(fits, key=self.evidence)
+
+    def evidence(self, fit: Regressions) -> float:
+        """The log marginal likelihood, less the price of all that was chosen to fit the data."""
+        shares = (fit.branches - 1) * math.log(len(self._targets)) / 2  # as in Schwarz's criterion
+        orders = math.lgamma(fit.branches + 1)  # the same fit, with its branches in another order
+        terms = sum(self._prices.get(part.term, 0) for part in fit.design.parts)
+        return float(fit.posterior.evidence) + orders - shares - terms
+
+    def _best(self, parts: Sequence[Part], starts: np.ndarray) -> Regressions:
+        """Race the starts, then shake the winner for as long as that leads to a better fit."""
+        design = Design.of(parts, self._inputs, starts.shape[1])
+        best = self._grown(race(design, self._targets, self._state(design, starts)))
+        for _ in range(_MOST_SHAKES):
+            state = self._state(best.design, labellings.shaken(self._inputs, best, self._rng), best)
+            rival = self._grown(race(best.design, self._targets, state))
+            if self.evidence(rival) < self.evidence(best) + 1:
+                break
+            best = rival
+        return best
+
+    def _state(self, design: Design, chances: np.ndarray, last: Regressions | None = None) -> State:
+        """Starts from `chances`, with the variances of the `last` fit as far as it has them."""
+        starts, count, _ = chances.shape
+        noise = np.full((starts, count), last.state.noise.mean() if last else _FIRST_VARIANCE)
+        priors = np.full((starts, len(design.parts)), _FIRST_VARIANCE)
+        if last:
+            priors[:, : len(last.state.priors)] = last.state.priors
+        return State(chances, noise, priors)
+
+    def _grown(self, fit: Regressions) -> Regressions:
+        """Add the most promising term for as long as that raises the evidence."""
+        for _ in range(_MOST_ADDED_TERMS):
+            gains = self._gains(fit)
+            if max(gains.values(), default=-np.inf) < _WORTH_A_TRIAL:
+                break
+            parts = [*fit.design.parts, max(gains, key=gains.__getitem__)]
+            design = Design.of(parts, self._inputs, fit.branches)
+            state = self._state(design, fit.state.chances[None], fit)
+            larger = settle(design, self._targets, state, [_STEPS_FOR_A_TERM])
+            if self.evidence(larger) <= self.evidence(fit):
+                break
+            fit = larger
+        return fit
+
+    def _gains(self, fit: Regressions) -> dict[Part, float]:
+        """The evidence that each further part would add, if no row changed its branch."""
+        labels, precision = _precision(fit)
+        each, present = tuple(range(fit.branches)), set(fit.design.parts)
+        sharing = [(), *((branch,) for branch in each)] if fit.branches > 1 else [()]
+        by_width: dict[int, list[Part]] = {}
+        for term, columns in self._columns.items():
+            if Part(term, each) not in present:
+                new = [Part(term, owners) for owners in sharing if (term, owners) not in present]
+                by_width.setdefault(columns.shape[1], []).extend(new)
+        masks = {owners: np.isin(labels, owners or each)[:, None] for owners in sharing}
+        gains = {}
+        for parts in filter(None, by_width.values()):
+            columns = np.array([self._columns[term] * masks[owners] for term, owners in parts])
+            for part, gain in zip(parts, _added(columns, precision, self._targets), strict=True):
+                gains[part] = gain - self._prices.get(part.term, -_WORTH_A_TRIAL)
+        return gains
+
+
+def _precision(fit: Regressions) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's likeliest branch and, given those, the inverse of the targets' covariance."""
+    labels = fit.state.chances.argmax(axis=0)
+    columns = fit.design.columns[labels, np.arange(len(labels))]
+    weights = fit.state.chances.max(axis=0) / fit.state.noise[labels]
+    weighted = columns.T * weights
+    information = weighted @ columns + np.diag(1 / (fit.design.members @ fit.state.priors))
+    return labels, np.diag(weights) - weighted.T @ np.linalg.solve(information, weighted)
+
+
+def _added(columns: np.ndarray, precision: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The log marginal likelihood that each of (terms, rows, columns) adds to a Gaussian model."""
+    weighted = columns.transpose(0, 2, 1) @ precision
+    strengths, directions = np.linalg.eigh(weighted @ columns)
+    pulls = np.einsum("tij,ti->tj", directions, weighted @ targets)
+    variances = _TRIAL_VARIANCES[:, None, None]
+    growth = 1 + variances * strengths.clip(min=0)
+    return np.sum(variances * pulls**2 / growth - np.log(growth), axis=2).max(axis=0) / 2

@@ -1,0 +1,73 @@
+"""The simple experts: curves that are sums of a few terms, each of one or two inputs."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from covjax.models.experts import Mixture
+
+Term = tuple[int, ...]
+"""The places of a term's inputs: one for a bend, and two for an interaction."""
+
+# Every curve has a level, and a slope along each input. They are written as terms too.
+INTERCEPT: Term = (-1,)
+SLOPES: Term = ()
+
+# Eight cosines follow up to four waves over an input's range, which is all that few rows can show.
+_FREQUENCIES = np.arange(1, 9)
+# In standard deviations of an input. Bends flatten out beyond about twice this.
+_REACH = 1.5
+# Near enough to Gaussian in the middle, while a wild row does not go to the widest branch.
+_TAIL = 0.2
+# More inputs have more pairs than a small table has rows.
+_MOST_PAIRED = 12
+
+
+class SimpleExperts(NamedTuple):
+    """Fitted branches with constant noise and shares, in standardised units.
+
+    Attributes:
+        weights: (columns of all the terms, branches).
+        scales, shares: (branches,).
+    """
+
+    terms: Sequence[Term]
+    weights: np.ndarray
+    scales: np.ndarray
+    shares: np.ndarray
+
+    def predict(self, inputs: np.ndarray) -> Mixture:
+        columns = np.hstack([term_columns(term, inputs) for term in self.terms])
+        return plain_mixture(columns @ self.weights, self.scales, self.shares)
+
+
+def plain_mixture(medians: np.ndarray, scales: np.ndarray, shares: np.ndarray) -> Mixture:
+    """Branches with symmetric noise, whose rows are independent."""
+    fields = medians, scales, np.log(shares), 0.0, _TAIL, 0.0
+    return Mixture(*(np.broadcast_to(field, medians.shape) for field in fields))
+
+
+def term_columns(term: Term, inputs: np.ndarray) -> np.ndarray:
+    """The term's basis functions, as (rows, columns). Saved models depend on these."""
+    if tuple(term) == INTERCEPT:
+        return np.ones((len(inputs), 1))
+    if tuple(term) == SLOPES:
+        return inputs / np.sqrt(inputs.shape[1])
+    values = inputs[:, list(term)]
+    angles = np.pi * ndtr(values / _REACH)
+    if len(term) == 1:
+        # Quicker waves are smaller, so that one prior for all columns favours smooth curves.
+        return np.cos(angles * _FREQUENCIES) / np.maximum(_FREQUENCIES / 2, 1) ** 1.5
+    first, second = (np.column_stack(pair) for pair in zip(values.T, np.cos(angles.T), strict=True))
+    return (first[:, :, None] * second[:, None]).reshape(len(inputs), -1) / 2
+
+
+def curved_terms(inputs: np.ndarray) -> list[Term]:
+    """A bend for each input with more than two values, and an interaction for each pair."""
+    distinct = np.array([len(np.unique(column)) for column in inputs.T])
+    paired = np.flatnonzero(distinct > 1).tolist()
+    pairs = itertools.combinations(paired, 2) if len(paired) <= _MOST_PAIRED else ()
+    return [*((place,) for place in np.flatnonzero(distinct > 2).tolist()), *pairs]
