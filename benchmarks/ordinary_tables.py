@@ -39,7 +39,7 @@ def tables(seed: int) -> Iterator[tuple[str, pd.DataFrame, str]]:
 def jobs(frame: pd.DataFrame, target: str, file: Path) -> dict[str, Callable[[], object]]:
     frame.to_csv(file, index=False)
     table = read_table(file)
-    found = {"search": partial(read_problem, table, target, None, None, None, None, None)}
+    found = {"search": partial(read_problem, table, target)}
     if groups := [name for name in frame if frame[name].nunique() == 2]:
         design = Design(target, groups[0], *[None] * 8, log=False)
         found["compare"] = partial(prepare, table, design)

@@ -40,11 +40,13 @@ def best(errors: np.ndarray) -> dict[str, float]:
 
 def run_covjax(count: int) -> dict[str, float]:
     import covjax
+    from covjax.analyses.search.families import Setup
+    from covjax.analyses.search.folds import Task
     from covjax.analyses.search.validation import Validator
 
     covjax.configure()
     (grid, goals), runner = problem(count), covjax.Runner()
-    errors = Validator(grid, "mape", 0, runner).errors([fold for own in goals for fold in own])
+    errors = Validator(grid, [Task(own) for own in goals], Setup("mape", 0, runner)).errors()
     return {"seconds compiling": runner.seconds["compiling"]} | best(errors[:, : len(goals[0])])
 
 

@@ -44,7 +44,7 @@ def make_folds(
     Args:
         units: each row's unit, numbered from 0 with none skipped.
         seed: shuffles the units. Without it, or if `forward`, they keep their order.
-        strata: a label for each unit. The units of a label are dealt out to the folds in turn.
+        strata: a label or a number for each unit. Sorted by it, the units are dealt out in turn.
         forward: the units are times, and each fold is tested on later ones than it trains on.
         held_out: how many units no fold sees. If `forward`, they are the latest.
 
@@ -65,6 +65,10 @@ def make_folds(
     else:
         # scikit-learn's StratifiedKFold refuses strata that are all smaller than `count`.
         order = np.argsort(rng.random(size)) if rng else np.arange(size)
-        kept = order[: size - held_out]
-        numbers[kept[np.argsort(strata[kept], kind="stable")]] = np.arange(len(kept)) % count
+        order = order[np.argsort(strata[order], kind="stable")]
+        evenly_spaced = (
+            (np.arange(held_out) + (rng.random() if rng else 0)) * size / (held_out or 1)
+        )
+        kept = np.delete(order, evenly_spaced.astype(int))
+        numbers[kept] = np.arange(len(kept)) % count
     return Folds(numbers[units], forward)

@@ -17,15 +17,17 @@ def search(
     target: Target,
     features: Features = None,
     grid: Annotated[
-        str, typer.Option(metavar="compact|paper|FILE", help="A built-in grid, or yours as TOML.")
-    ] = "compact",
+        str | None,
+        typer.Option(metavar="blend|compact|paper|FILE", help="A built-in grid, or yours as TOML."),
+    ] = None,
     models: Annotated[
         str | None,
-        typer.Option(metavar="A,B,…", help="Only these of linear, lasso, logistic, mlp, svr."),
+        typer.Option(metavar="A,B,…", help="Only these families, such as ridge,boosting."),
     ] = None,
     time: Annotated[str | None, typer.Option(help="The column of dates or times.")] = None,
-    group: Annotated[
-        str | None, typer.Option(help="The column of units that belong in one fold.")
+    unit: Annotated[
+        str | None,
+        typer.Option("--unit", "--group", help="The column of units that belong in one fold."),
     ] = None,
     cv: Annotated[
         Literal["shuffled", "forward", "group"] | None,
@@ -36,8 +38,15 @@ def search(
         float, typer.Option(help="The share that is set aside to test the winner.")
     ] = 0.2,
     metric: Annotated[
-        Literal["mape", "mae", "rmse"] | None,
-        typer.Option(help="By default MAPE, as a fraction, if all targets are positive; else MAE."),
+        Literal["rmse", "mae", "mape", "poisson", "log_loss", "brier"] | None,
+        typer.Option(help="By default, the one that suits the outcome and the grid."),
+    ] = None,
+    outcome: Annotated[
+        Literal["number", "amount", "count", "yes/no", "classes"] | None,
+        typer.Option(help="The kind of target; by default its values decide."),
+    ] = None,
+    event: Annotated[
+        str | None, typer.Option(help="Of two classes, the one at risk; by default the rarer.")
     ] = None,
 ) -> "Report":
     """Search a grid of regression models, and test the winner on rows set aside."""
@@ -51,7 +60,9 @@ def search(
         grid=grid,
         models=names(models),
         time=time,
-        group=group,
+        unit=unit,
+        outcome=outcome,
+        event=event,
         cv=cv,
         folds=folds,
         holdout=holdout,

@@ -48,7 +48,7 @@ def ask_if_open(
             _confirm_left_out(scene, column, reason)
         elif scene.features is None:
             _confirm_feature(scene, column, units_wanted)
-        elif scene.unit_option == "--group" and units_wanted and not reason:
+        elif scene.for_folds and units_wanted and not reason:
             _confirm_unused(scene, column)
         if reason == NESTED and scene.units is None:
             _refuse_repeated_units(scene, column)
@@ -73,7 +73,7 @@ def _question(scene: Scene, column: Profile, doubt: str) -> InputError:
         f"{option('features')} to name the inputs yourself",
     ]
     if not never_repeats(column):
-        ways.insert(0, f"{option(scene.unit_option[2:], column.name)} if its rows belong together")
+        ways.insert(0, f"{option('unit', column.name)} if its rows belong together")
     return InputError(f"{scene.table.name}: column {name} {doubt}. Pass {'; or '.join(ways)}.")
 
 
@@ -102,7 +102,7 @@ def _confirm_unused(scene: Scene, column: Profile) -> None:
         name = quote(column.name)
         raise InputError(
             f"{scene.table.name}: rows with the same {name} are alike. Pass "
-            f"{option('group', column.name)} to test on new ones, or {option('cv', 'shuffled')} "
+            f"{option('unit', column.name)} to test on new ones, or {option('cv', 'shuffled')} "
             "to test on further rows of the same ones."
         )
 

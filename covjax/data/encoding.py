@@ -1,7 +1,7 @@
 """How feature columns become numbers."""
 
 import collections
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,9 +12,11 @@ from covjax.data.limits import ADVICE
 from covjax.data.table import Kind, Table
 from covjax.errors import InputError
 from covjax.memory import require_memory
+from covjax.options import option
 from covjax.threads import in_threads
 
 MAX_LEVELS = 1000
+_UNSEEN = -1
 
 
 class Feature(NamedTuple):
@@ -73,22 +75,54 @@ class Encoding:
         """The matrix's columns."""
         return [name for feature in self.features for name in feature.names]
 
+    @property
+    def levels(self) -> np.ndarray:
+        """How many categories each feature has, or 0 if it holds numbers."""
+        return np.array([len(feature.levels) for feature in self.features])
+
     def encode(self, table: Table) -> np.ndarray:
         """A float64 matrix of shape (rows, names), with NaN for missing values."""
-        require_memory(table.name, 2 * 8 * len(table) * len(self.names), ADVICE)
+        return self._matrix(table, len(self.names), _encode)
+
+    def codes(self, table: Table) -> np.ndarray:
+        """A float64 matrix of shape (rows, features), with each category as its position.
+
+        A missing value is NaN, and so is a category that the training table did not have.
+        """
+        return self._matrix(table, len(self.features), _code)
+
+    def unseen(self, table: Table) -> dict[str, dict[str, int]]:
+        """By column, the categories that the training table did not have, and their rows."""
+        table, found = self._with_codes(table), {}
+        for feature in (one for one in self.features if one.levels):
+            codes, levels = table.levels(feature.column)
+            is_new = _positions(table, feature, levels) == _UNSEEN
+            counts = np.bincount(codes)[is_new].tolist()
+            found[feature.column] = dict(zip(levels[is_new], counts, strict=True))
+        return {column: levels for column, levels in found.items() if levels}
+
+    def _matrix(
+        self, table: Table, width: int, convert: Callable[[Table, Feature], np.ndarray]
+    ) -> np.ndarray:
+        require_memory(table.name, 2 * 8 * len(table) * width, ADVICE)
         for feature in self.features:
             table.column(feature.column)  # a column that is absent is named before any cell's fault
-        if unknown := set(self.missing) - set(table.conventions.missing):
-            table = table.written_with(missing=(*table.conventions.missing, *unknown))
-        blocks = in_threads(lambda feature: _encode(table, feature), self.features)
+        table = self._with_codes(table)
+        blocks = in_threads(lambda feature: convert(table, feature), self.features)
         return np.column_stack(blocks) if blocks else np.empty((len(table), 0))
+
+    def _with_codes(self, table: Table) -> Table:
+        """The table, read with the training table's codes for a missing value too."""
+        unknown = set(self.missing) - set(table.conventions.missing)
+        missing = *table.conventions.missing, *unknown
+        return table.written_with(missing=missing) if unknown else table
 
 
 def _fit(table: Table, name: str, exact: bool) -> Feature:
     kind = table.kind(name)
     if kind == "empty":
         raise InputError(
-            f"{table.name}: column {quote(name)} is empty. Leave it out of --features."
+            f"{table.name}: column {quote(name)} is empty. Leave it out of {option('features')}."
         )
     if kind != "text":
         return Feature(name, kind)
@@ -100,7 +134,8 @@ def _fit(table: Table, name: str, exact: bool) -> Feature:
     if len(levels) > MAX_LEVELS:
         raise InputError(
             f"{table.name}: column {quote(name)} has {len(levels):,} categories, and a feature "
-            f"can have at most {MAX_LEVELS:,}. Group them, or leave it out of --features."
+            f"can have at most {MAX_LEVELS:,}. Group them, or leave it out of "
+            f"{option('features')}."
         )
     return Feature(name, kind, levels)
 
@@ -115,20 +150,29 @@ def _encode(table: Table, feature: Feature) -> np.ndarray:
     return table.flags(name) if "flag" in (feature.kind, table.kind(name)) else table.numbers(name)
 
 
-def _one_hot(table: Table, feature: Feature) -> np.ndarray:
-    indicators = np.array(feature.levels)[:, None] == np.array(feature.indicators)
-    exact = dict(zip(feature.levels, indicators.astype(float), strict=True))
-    gaps = (*NO_TEXT, *map(category, table.conventions.missing))
-    known = dict.fromkeys(gaps, np.full(len(feature.indicators), np.nan))
-    spellings = collections.Counter(map(category, exact))
-    known |= {
-        category(level): row for level, row in exact.items() if spellings[category(level)] == 1
-    }
+def _code(table: Table, feature: Feature) -> np.ndarray:
+    if feature.kind != "text":
+        return _encode(table, feature)
     codes, levels = table.levels(feature.column)
-    rows = [exact.get(level, known.get(category(level))) for level in levels]
-    unseen = np.array([row is None for row in rows], bool)
-    if unseen.any():
+    positions = _positions(table, feature, levels)
+    return np.where(positions == _UNSEEN, np.nan, positions)[codes]
+
+
+def _one_hot(table: Table, feature: Feature) -> np.ndarray:
+    codes, levels = table.levels(feature.column)
+    positions = _positions(table, feature, levels)
+    if (unseen := positions == _UNSEEN).any():
         listed = ", ".join(map(quote, feature.levels[:10])) + ", …" * (len(feature.levels) > 10)
         problem = f"is not a category that the model was trained on. Use one of {listed}"
         raise table.error(feature.column, np.argmax(unseen[codes]), problem)
-    return np.array(rows).reshape(-1, len(feature.indicators))[codes]
+    indicated = np.arange(len(feature.levels))[-len(feature.indicators) :]
+    return np.where(np.isnan(positions)[:, None], np.nan, positions[:, None] == indicated)[codes]
+
+
+def _positions(table: Table, feature: Feature, texts: np.ndarray) -> np.ndarray:
+    """Each text's position among the feature's levels; NaN for a gap, or else `_UNSEEN`."""
+    exact = {level: position for position, level in enumerate(feature.levels)}
+    known = dict.fromkeys((*NO_TEXT, *map(category, table.conventions.missing)), np.nan)
+    spellings = collections.Counter(map(category, exact))
+    known |= {category(level): i for level, i in exact.items() if spellings[category(level)] == 1}
+    return np.array([exact.get(text, known.get(category(text), _UNSEEN)) for text in texts], float)

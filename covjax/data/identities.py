@@ -47,7 +47,7 @@ class Scene(NamedTuple):
         group: the two groups of a comparison.
         units: each row's unit, if the user named one.
         features: the inputs, if the user named them.
-        unit_option: how this command is told whose rows belong together.
+        for_folds: whether rows that belong together decide what a model is tested on.
     """
 
     table: Table
@@ -56,7 +56,7 @@ class Scene(NamedTuple):
     group: Profile | None
     units: np.ndarray | None
     features: list[str] | None
-    unit_option: str
+    for_folds: bool
 
     @property
     def outcome(self) -> np.ndarray:

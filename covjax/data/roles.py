@@ -21,10 +21,13 @@ from covjax.data.sums import without_sums
 from covjax.data.table import Table
 from covjax.data.usage import Usage
 from covjax.errors import InputError
+from covjax.options import option
 from covjax.threads import in_threads
 
 # How pandas, Arrow and R head the row labels that they write beside a table.
 _ROW_LABELS = re.compile(r"Unnamed: \d+|__index_level_\d+__|row\.?names|\.\.\.1")
+# Where gaps are kept, a model can learn nothing from fewer values than this.
+_FEWEST_VALUES = 20
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Roles:
     """A table that is ready to be analysed.
 
     Attributes:
-        usage: its complete rows, and what became of each row and column.
+        usage: its usable rows, and what became of each row and column.
         encoding: the features, in an order that follows their values and not their names.
         cluster: the column whose rows belong together, if the values showed one.
         missing: for each feature that has gaps, how many rows lack it.
@@ -65,7 +68,9 @@ def find_roles(
     *,
     also: Sequence[str] = (),
     clusters: bool = False,
-    unit_option: str = "--unit",
+    for_folds: bool = False,
+    targets: np.ndarray | None = None,
+    keep_gaps: bool = False,
 ) -> Roles:
     """Give each column of some `observations` its role.
 
@@ -74,7 +79,9 @@ def find_roles(
         features: the inputs; by default, every other column that holds measurements or categories.
         also: inputs to take in any case.
         clusters: whether to look for ids that repeat, or for labels that lie within the groups.
-        unit_option: the command's option for a column whose rows belong together.
+        for_folds: whether the clusters decide which rows a model is tested on.
+        targets: the target as numbers, if the caller has read it, as it must for classes.
+        keep_gaps: whether the analysis can use rows that lack a feature.
     """
     asked = (part for name in (*as_names(features), *also) for part in table.parts(name))
     chosen = list(dict.fromkeys(asked))
@@ -87,27 +94,34 @@ def find_roles(
     scene = Scene(
         table=table,
         columns=[one for one in profiles if roles.get(one.name) != "target" and one.count > 1],
-        targets=target_values(table, target),
+        targets=target_values(table, target) if targets is None else targets,
         group=Profile.of(table, table.column(group)) if group else None,
         units=table.levels(table.column(unit))[0] if unit else None,
         features=None if features is None else chosen,
-        unit_option=unit_option,
+        for_folds=for_folds,
     )
 
     free = [one for one in profiles if one.name not in roles and one.name not in chosen]
-    reasons = _unusable(free)
-    free = [one for one in free if one.name not in reasons]
+    reasons = _unusable(free, keep_gaps)
+    # A box that is ticked or left empty has one value, and so can be no id.
+    ticked = [one.name for one in free if one.name not in reasons and one.count == 1]
+    free = [one for one in free if one.name not in reasons and one.count > 1]
     units_wanted = clusters and not group
     reasons |= reasons_to_leave_out(scene, free, units_wanted)
     ask_if_open(scene, free, reasons, units_wanted)
     if cluster := find_cluster(scene, free, reasons) if clusters else None:
         roles[cluster] = "cluster"
     if features is None:
-        reasons |= _too_costly([one for one in free if one.name not in reasons])
-        chosen += [one.name for one in free if one.name not in reasons]
+        if not keep_gaps:
+            reasons |= _too_costly([one for one in free if one.name not in reasons])
+        chosen += [one.name for one in free if one.name not in reasons] + ticked
 
-    table, missing = table.complete(chosen)
-    targets = target_values(table, target)
+    if keep_gaps:
+        gaps = {one.name: int(np.sum(~one.known)) for one in _profiles(table, chosen)}
+        missing, targets = {name: count for name, count in gaps.items() if count}, scene.targets
+    else:
+        table, missing = table.complete(chosen)
+        targets = target_values(table, target)
     usage = Usage(table, roles | dict.fromkeys(chosen, "feature"), reasons)
     return Roles(usage, _encoding(table, chosen, targets), targets, cluster, missing)
 
@@ -124,8 +138,8 @@ def _named_roles(
     for name in features:
         if roles.get(name) in ("target", "group", "candidate"):
             raise InputError(
-                f"{quote(name)} cannot be a feature, because it is the {roles[name]}. "
-                "Take it out of --features."
+                f"{quote(name)} cannot be a feature, because it is the {roles[name]}. Take it out "
+                f"of {option('features')}."
             )
     return roles
 
@@ -159,8 +173,9 @@ def refuse_codes(table: Table, names: Sequence[str], values: np.ndarray) -> None
         row, column = np.argwhere(values == codes[0])[0]
         listed = ",".join(map(spell, codes))
         problem = (
-            f"lies apart from the other values, like a code for a missing one. Pass "
-            f"--missing={listed} if it is one, or --real={listed} if it was measured"
+            "lies apart from the other values, like a code for a missing one. Pass "
+            f"{option('missing', listed)} if it is one, or {option('real', listed)} if it was "
+            "measured"
         )
         raise table.error(names[column], row, problem)
 
@@ -170,16 +185,16 @@ def _profiles(table: Table, names: Sequence[str] | None = None) -> list[Profile]
     return in_threads(lambda name: Profile.of(table, name), names)
 
 
-def _unusable(columns: list[Profile]) -> dict[str, str]:
+def _unusable(columns: list[Profile], keep_gaps: bool) -> dict[str, str]:
     """The columns that can be neither a feature nor an id, with the reason."""
 
     def reason(column: Profile) -> str:
         gaps, rows = np.sum(~column.known), len(column.codes)
-        if gaps > rows / 2:
+        if gaps > (max(rows - _FEWEST_VALUES, rows / 2) if keep_gaps else rows / 2):
             return (
                 "it is empty" if gaps == rows else f"it has no value in {gaps:,} of {rows:,} rows"
             )
-        if column.count < 2:
+        if column.count < 2 and not (keep_gaps and gaps >= _FEWEST_VALUES):
             return "it is constant"
         if _ROW_LABELS.fullmatch(column.name):
             return "it has no name of its own"
@@ -214,7 +229,7 @@ def _too_costly(columns: list[Profile]) -> dict[str, str]:
 def _encoding(table: Table, names: list[str], targets: np.ndarray) -> Encoding:
     """Starting weights and folds follow the features' order, so that must follow their values."""
     columns = _profiles(table, names)
-    columns.sort(key=lambda one: (*_shape(one), _moment(one.values, targets)))
+    columns.sort(key=lambda one: (*_shape(one), _moment(one.values[one.known], targets[one.known])))
     for one in columns:
         if one.kind == "number":
             measurements(table, one.name)
@@ -244,7 +259,7 @@ def _shape(column: Profile) -> tuple[int, float]:
 
 def _moment(first: np.ndarray, second: np.ndarray) -> float:
     """Their correlation, rounded so that the order of a sum cannot change it."""
-    if np.ptp(first) == 0 or np.ptp(second) <= 1e-9 * np.abs(second).max():
+    if not len(first) or np.ptp(first) == 0 or np.ptp(second) <= 1e-9 * np.abs(second).max():
         return 0.0
     return round(
         float(np.corrcoef(first / np.abs(first).max(), second / np.abs(second).max())[0, 1]), 7

@@ -53,6 +53,9 @@ RECORDS = {
     "gru": RecordType("models:GRU", "hidden outputs"),
     "quantile network": RecordType("models:QuantileNetwork", "body levels hidden"),
     "experts": RecordType("models:Experts", "branches width sharpness gate"),
+    "table network": RecordType(
+        "models.tabular:TableNetwork", "ranked outputs width curves dropout"
+    ),
     # Trained networks, and the steps around them.
     "network": RecordType("training:Network", _NETWORK),
     "fit": RecordType(
@@ -77,7 +80,10 @@ RECORDS = {
     "simple experts": RecordType(
         "analyses.branches.terms:SimpleExperts", "terms weights scales shares"
     ),
-    "search model": RecordType("analyses.search:SearchModel", "encoding family params weights"),
+    "search model": RecordType(
+        "analyses.search:SearchModel", "encoding family params weights outcome"
+    ),
+    "outcome": RecordType("analyses.search.outcomes:Outcome", "kind labels"),
     "forecast model": RecordType(
         "analyses.forecast:ForecastModel",
         "name target time unit features totals step horizon networks factors fill_zeros "

@@ -28,7 +28,7 @@ def read(tmp_path):
 
 
 def searched(table, features=None, time=None, group=None):
-    return read_problem(as_table(table), "y", features, time, group, None, "mae")
+    return read_problem(as_table(table), "y", features, time, group)
 
 
 def compared(table, unit=None):

@@ -9,8 +9,8 @@ from sklearn.linear_model import Lasso, LinearRegression
 
 import covjax
 from covjax import InputError
-from covjax.analyses.search import convex
 from covjax.analyses.search.metrics import best_constant, error
+from covjax.solvers import linear
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame({"a": RNG.normal(size=120), "b": RNG.normal(size=120)})
@@ -72,7 +72,7 @@ def test_neither_the_order_of_rows_and_columns_nor_units_change_the_default_resu
 
 def test_with_a_time_every_fold_and_the_held_out_rows_lie_after_their_training_rows():
     panel = PANEL.sample(frac=1, random_state=0, ignore_index=True)
-    found = covjax.search(panel, "y", grid=LINE, time="date", group="site", metric="mae")
+    found = covjax.search(panel, "y", grid=LINE, time="date", unit="site", metric="mae")
     spans = panel["date"].groupby(found.rows["fold"]).agg(["min", "max"])
     spans = spans.loc[["training only", *"12345", "held out"]]
     assert found.cv == "forward"
@@ -85,7 +85,7 @@ def test_with_a_time_every_fold_and_the_held_out_rows_lie_after_their_training_r
 
 
 def test_a_group_stays_in_one_fold():
-    found = covjax.search(PANEL, "y", grid=LINE, group="site")
+    found = covjax.search(PANEL, "y", grid=LINE, unit="site")
     assert (found.rows["fold"].groupby(PANEL["site"]).nunique() == 1).all()
     assert found.rows["fold"].nunique() == 6
     assert found.model.encoding.columns == ["a", "b"]
@@ -131,20 +131,20 @@ def test_categories_and_ids_that_never_repeat_leave_the_folds_shuffled():
 
 
 def test_a_winner_that_diverges_when_refitted_gives_way(monkeypatch):
-    fit = convex.fit_convex
+    fit = linear.fit_linear
 
-    def failing(candidate, fold):
-        refitted = candidate.model == "linear" and not len(fold.test)
-        return fit(candidate, fold) | ({"intercept": np.nan} if refitted else {})
+    def failing(inputs, targets, **params):
+        refitted = "alpha" not in params and len(targets) >= 96
+        return fit(inputs, targets, **params) | ({"intercept": np.nan} if refitted else {})
 
-    monkeypatch.setattr(convex, "fit_convex", failing)
+    monkeypatch.setattr(linear, "fit_linear", failing)
     found = covjax.search(TABLE, "y", grid={"lasso": {}, **LINE})
     assert (found.model.family, list(found.results["status"])) == ("lasso", ["ok", "diverged"])
 
 
 def test_zero_targets_are_never_dropped_or_padded():
     table = TABLE.assign(y=TABLE["y"].mask(TABLE.index == 7, 0))
-    with pytest.raises(InputError, match=r"row 7.*is zero.*--metric mae"):
+    with pytest.raises(InputError, match=r"row 7.*is zero.*metric='mae'"):
         covjax.search(table, "y", grid=LINE, metric="mape")
     found = covjax.search(table, "y", grid=LINE)
     assert (found.metric, len(found.rows)) == ("mae", 120)
@@ -154,12 +154,12 @@ def test_zero_targets_are_never_dropped_or_padded():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cv": "group"}, "--group"),
-        ({"cv": "random"}, "--cv must be"),
-        ({"metric": "r2"}, "--metric must be"),
-        ({"folds": 1}, "--folds"),
-        ({"holdout": 20}, "--holdout"),
-        ({"group": "site", "folds": 7}, "8 groups"),
+        ({"cv": "group"}, "unit="),
+        ({"cv": "random"}, "cv= must be"),
+        ({"metric": "r2"}, "metric= must be"),
+        ({"folds": 1}, "folds="),
+        ({"holdout": 20}, "holdout="),
+        ({"unit": "site", "folds": 7}, "8 groups"),
         ({"time": "y"}, "is the target"),
         ({"grid": {"lasso": {"alpha": range(30_000)}}, "folds": 90}, "2,700,000 fits"),
         ({"models": ["forest"]}, "Choose from linear"),
@@ -209,11 +209,11 @@ def test_the_command_saves_a_model_that_predicts_as_in_training(cli, tmp_path, m
     summary = cli("search", "data.csv", *options).json
     results, rows = pd.read_csv("run/results.csv"), pd.read_csv("run/rows.csv")
     assert (summary["candidates"], summary["fits"]) == (len(results), 5)
-    assert (summary["data"]["rows"], summary["unit"]) == (119, "fraction")
+    assert (summary["data"]["rows"], summary["unit"]) == (120, "fraction")
     assert summary["best"]["params"] == json.loads(results["params"][0])
     assert summary["best"]["score"] == pytest.approx(results["score"][0])
     assert summary["best"]["score"] < summary["baseline"]["score"]
-    assert "values are missing (b in 1): 1 (row 7)" in (tmp_path / "run/report.html").read_text()
+    assert "each fold fills it by itself: b (1)" in (tmp_path / "run/report.html").read_text()
     assert cli("predict", "run", "new.csv", "--out", "new").status == 0
     predicted = pd.read_csv("new/predictions.csv", skip_blank_lines=False)["prediction"][::-1]
-    np.testing.assert_allclose(predicted, np.insert(rows["prediction"], 5, np.nan), rtol=1e-6)
+    np.testing.assert_allclose(predicted, rows["prediction"], rtol=1e-6)

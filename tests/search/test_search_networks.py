@@ -4,10 +4,9 @@ import pytest
 from sklearn.neural_network import MLPRegressor
 
 from covjax import Runner
-from covjax.analyses.search.families import Candidate
-from covjax.analyses.search.folds import Fold
+from covjax.analyses.search.families import Candidate, Setup
+from covjax.analyses.search.folds import Fold, Task
 from covjax.analyses.search.grids import make_grid
-from covjax.analyses.search.networks import Trainer
 from covjax.analyses.search.validation import Validator, predict
 from covjax.execution import Worker, planning
 from covjax.execution.store import Store
@@ -18,6 +17,7 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 2)) * [1e7, 1] + [1e9, 0]
 Y = 1e6 * (5 + np.sin(X[:, 0] / 1e7) + X[:, 1] ** 2 / 3)
 FOLD = Fold(X, Y, np.arange(70), np.arange(70, 90))
+TASK = Task([FOLD, FOLD._replace(train=np.arange(41))])
 ACTIVATIONS = ["relu", "identity", "logistic", "tanh"]
 
 
@@ -29,7 +29,7 @@ def scikit_learn(params):
 
 def assert_agree_with_scikit_learn(settings, tolerance):
     pairs = [(Candidate("mlp", params).effective(), 0) for params in settings]
-    weights = Trainer([FOLD], None, 3, Runner()).weights(pairs, "")
+    weights = Validator(None, [Task([], [FOLD])], Setup("mae", 3, Runner())).refit(pairs)
     for params, (candidate, _), own in zip(settings, pairs, weights, strict=True):
         found, expected = predict(candidate, own, X[70:]), scikit_learn(params)
         np.testing.assert_allclose(found, expected, atol=tolerance * Y.std(), err_msg=str(params))
@@ -62,7 +62,7 @@ def test_lbfgs_reaches_scikit_learns_minimum():
 def test_rates_penalties_and_activations_share_a_program(compilations):
     settings = {"activation": ["relu", "tanh"], "alpha": [0, 1], "learning_rate_init": [0.1, 0.2]}
     grid = make_grid({"mlp": {"hidden_layer_sizes": [[2], [2, 2]], "max_iter": 3, **settings}}, 90)
-    errors = Validator(grid, "mae", 0, Runner()).errors([FOLD, FOLD._replace(train=np.arange(41))])
+    errors = Validator(grid, [TASK], Setup("mae", 0, Runner())).errors()
     assert len(np.unique(errors)) == 2 * 16
     assert len(compilations) == 2
 
@@ -72,8 +72,7 @@ def test_vmap_long_fits_and_a_resumed_run_give_the_same_errors(tmp_path, monkeyp
     grid = make_grid({"mlp": settings, "linear": {}}, 90)
 
     def errors(**runner):
-        folds = [FOLD, FOLD._replace(train=np.arange(41))]
-        return Validator(grid, "mae", 0, Runner(**runner)).errors(folds)
+        return Validator(grid, [TASK], Setup("mae", 0, Runner(**runner))).errors()
 
     first = errors(store=Store(tmp_path))
     np.testing.assert_allclose(errors(lanes=4), first, rtol=1e-4)

@@ -139,5 +139,5 @@ def test_the_summary_names_what_was_not_used_and_a_code_is_asked_about():
     assert [rows["count"] for rows in used["rows_left_out"]] == [400, 10]
     assert (used["rows_used"], list(used["columns_left_out"])) == (390, ["total_deaths"])
     table.loc[[50, 90], "people_vaccinated"] = -99
-    with pytest.raises(InputError, match="--missing=-99"):
+    with pytest.raises(InputError, match="missing='-99'"):
         covjax.train("vaccination", data=table, **options)

@@ -14,17 +14,21 @@ import flax.linen as nn
 import numpy as np
 
 from covjax.analyses.search.families import FAMILIES, Candidate
+from covjax.analyses.search.outcomes import Outcome
 from covjax.analyses.search.presets import COMPACT, MODULE, PAPER
+from covjax.data.conventions import as_names
 from covjax.errors import InputError
+from covjax.options import option
 
 GridLike = str | os.PathLike | Mapping[str, Any]
 
+BLEND = "blend"
 MAX_CANDIDATES = 200_000
 MAX_PROGRAMS = 500
 _MAX_FILE_BYTES = 2**20
 _PRESETS = {"compact": COMPACT, "paper": PAPER}
-# SVR's time grows with the square of the rows, or faster.
-_SVR_ROWS, _SVR_ROWS_UNASKED = 50_000, 3_000
+# SVR would take longer than all the rest of the compact grid.
+_SVR_ROWS_UNASKED = 3_000
 
 
 class Grid(NamedTuple):
@@ -46,9 +50,11 @@ def make_grid(
     rows: int,
     models: Sequence[str] | None = None,
     module: nn.Module | None = None,
+    outcome: Outcome = Outcome(),  # noqa: B008 (a tuple, which nothing can change)
 ) -> Grid:
     """Expand a grid for data of so many `rows`, keeping only the families in `models`."""
-    parts = _parts(_read(source), models, module)
+    spec = _pool(outcome, rows, models) if source == BLEND else _read(source)
+    parts = _parts(spec, models, module)
     count = sum(math.prod(map(len, axes.values())) for _, axes in parts)
     if count > MAX_CANDIDATES:
         raise InputError(
@@ -60,10 +66,24 @@ def make_grid(
         for model, axes in parts
         for values in itertools.product(*axes.values())
     ]
-    svr_rows = _SVR_ROWS_UNASKED if source == "compact" and models is None else _SVR_ROWS
-    grid = _merge(candidates, [_objection(one, rows, svr_rows) for one in candidates])
+    is_unasked = source == "compact" and models is None
+    grid = _merge(candidates, [_objection(one, rows, outcome, is_unasked) for one in candidates])
     _check_programs(grid.distinct)
     return grid
+
+
+def default_grid(models: Sequence[str] | None, module: nn.Module | None) -> str:
+    """The blend, unless the user asks only for families that take no part in it."""
+    if models is None:
+        return BLEND if module is None else "compact"
+    unpooled = {name for name, family in FAMILIES.items() if not family.pool}
+    return "compact" if unpooled.issuperset(as_names(models)) else BLEND
+
+
+def _pool(outcome: Outcome, rows: int, models: Sequence[str] | None) -> Mapping[str, Any]:
+    """The blend's candidates. Families that `models` adds bring those of the compact grid."""
+    pool = {name: one.pool(outcome, rows) for name, one in FAMILIES.items() if one.pool}
+    return pool if models is None else COMPACT | pool
 
 
 def _read(source: GridLike) -> Mapping[str, Any]:
@@ -78,7 +98,8 @@ def _read(source: GridLike) -> Mapping[str, Any]:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise InputError(
-            f"Cannot read the grid {path}: {error.strerror}. Give compact, paper or a TOML file."
+            f"Cannot read the grid {path}: {error.strerror}. "
+            "Give blend, compact, paper or a TOML file."
         ) from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct the file.") from None
@@ -94,7 +115,7 @@ def _parts(
         spec = {"module": MODULE, **spec}
     elif "module" in spec:
         raise InputError("The grid's module table needs a Flax module: covjax.search(module=…).")
-    chosen = list(spec if models is None else [models] if isinstance(models, str) else models)
+    chosen = list(spec if models is None else as_names(models))
     for model in chosen:
         _require_known(model, spec, "model in this grid")
     parts = [
@@ -111,7 +132,7 @@ def _parts(
 def _axes(model: str, table: Any, module: nn.Module | None) -> dict[str, list[Any]]:
     if not isinstance(table, Mapping):
         raise InputError(f"In the grid, {model} must be a table of settings: [{model}].")
-    settings, axes = FAMILIES[model], {}
+    settings, axes = FAMILIES[model].settings, {}
     fields = [f.name for f in dataclasses.fields(module)] if module and model == "module" else []
     for name, given in table.items():
         _require_known(name, [*settings, *fields], f"{model} setting")
@@ -143,13 +164,15 @@ def _require_known(name: str, known: Collection[str], what: str) -> None:
         )
 
 
-def _objection(candidate: Candidate, rows: int, svr_rows: int) -> str:
-    if candidate.params.get("kernel") == "precomputed" and candidate.model == "svr":
-        return "a precomputed kernel needs a matrix of similarities, not a table of features"
-    if candidate.model == "svr" and rows > svr_rows:
-        unasked = ", unless --models or your own grid names it" * (svr_rows < _SVR_ROWS)
-        return f"SVR is too slow beyond {svr_rows:,} rows{unasked}"
-    return ""
+def _objection(candidate: Candidate, rows: int, outcome: Outcome, is_unasked: bool) -> str:
+    """Why a candidate is skipped, or ""."""
+    if len(outcome.labels) > 2 and not candidate.family.takes_classes:
+        others = ", ".join(name for name, family in FAMILIES.items() if family.takes_classes)
+        return f"{candidate.model} cannot predict several classes, as {others} can"
+    if is_unasked and candidate.model == "svr" and rows > _SVR_ROWS_UNASKED:
+        limit = f"SVR is too slow beyond {_SVR_ROWS_UNASKED:,} rows"
+        return f"{limit}, unless {option('models')} or your own grid names it"
+    return candidate.family.objection(candidate.params, rows)
 
 
 def _merge(candidates: list[Candidate], reasons: list[str]) -> Grid:
@@ -165,7 +188,11 @@ def _merge(candidates: list[Candidate], reasons: list[str]) -> Grid:
 
 
 def _check_programs(distinct: list[Candidate]) -> None:
-    programs = {candidate.compiled().key() for candidate in distinct if candidate.is_network}
+    programs = {
+        Candidate(one.model, program(one.params)).key()
+        for one in distinct
+        if (program := one.family.program)
+    }
     if len(programs) > MAX_PROGRAMS:
         raise InputError(
             f"The grid has {len(programs):,} kinds of network to compile, and a search takes at "

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.search.families import Candidate
-from covjax.analyses.search.grids import Grid
+from covjax.analyses.search.grids import BLEND, Grid
 from covjax.analyses.search.metrics import METRICS, standard_error
 from covjax.errors import InputError
 
@@ -60,15 +60,31 @@ class Ranking:
     def fits(self) -> int:
         return len(self.grid.distinct) * self.errors.shape[1]
 
-    def without_winner(self) -> "Ranking":
-        """As if the winner, under all of its names, had diverged."""
-        struck = self.grid.fitted_as == self.grid.fitted_as[self.order[0]]
+    def without(self, candidate: int) -> "Ranking":
+        """As if the candidate at this place, under all of its names, had diverged."""
+        struck = self.grid.fitted_as == self.grid.fitted_as[candidate]
         return replace(self, errors=np.where(struck[:, None], np.nan, self.errors))
 
     def last_fold_error(self) -> float:
         """The error on the last fold of the candidate that wins the others, and so never saw it."""
         earlier = replace(self, errors=self.errors[:, :-1])
         return self.errors[earlier.order[0], -1]
+
+    def results_with_blend(self, shares: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
+        """`results` with each candidate's `share`, below a row for the blend with these errors."""
+        table = self.results()
+        table.insert(table.columns.get_loc("score"), "share", 0.0)
+        table.loc[: len(self.order) - 1, "share"] = shares[self.order]
+        blend = table.iloc[:1].assign(
+            model=BLEND,
+            params="{}",
+            share=1.0,
+            score=errors.mean(),
+            standard_error=standard_error(errors),
+            fit=pd.array([None], "Int64"),
+            **{f"fold_{k}": error for k, error in enumerate(errors, 1)},
+        )
+        return pd.concat([blend, table.assign(rank=table["rank"] + 1)], ignore_index=True)
 
     def results(self) -> pd.DataFrame:
         """A row for each candidate, best first."""

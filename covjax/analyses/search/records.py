@@ -5,33 +5,34 @@ from typing import Any
 
 import pandas as pd
 
-from covjax.analyses.search.families import Candidate
-from covjax.analyses.search.validation import predict
+from covjax.analyses.search.outcomes import Outcome
+from covjax.analyses.search.predictors import Predictor
 from covjax.data import Encoding, TableLike, as_table
 from covjax.data.usage import Usage
 
 
 @dataclass(frozen=True)
 class SearchModel:
-    """The winner, refitted on every row.
+    """The blend or the winner, refitted on every row.
 
     Attributes:
-        family: "linear", "lasso", "logistic", "svr", "mlp" or "module".
-        params: all of its settings.
-        weights: coefficients in the data's units; or scalers, with support vectors or a network.
+        family, params, weights: as in `Predictor`.
+        outcome: what it predicts. It is None in a model of format 1, which predicts any number,
+            gives NaN for a row that lacks an input, and refuses an unseen category.
     """
 
     encoding: Encoding
     family: str
     params: dict[str, Any]
     weights: dict[str, Any]
+    outcome: Outcome | None = None
 
     def predict(self, table: TableLike) -> pd.DataFrame:
-        """A `prediction` for each row of the table, NaN where it lacks an input."""
-        table = as_table(table)
-        inputs = self.encoding.encode(table)
-        candidate = Candidate(self.family, self.params)
-        return table.aligned(pd.DataFrame({"prediction": predict(candidate, self.weights, inputs)}))
+        """A `prediction` for each row of the table, and for labels each one's probability."""
+        table, outcome = as_table(table), self.outcome or Outcome()
+        inputs = self.encoding.codes(table) if self.outcome else self.encoding.encode(table)
+        predicted = Predictor(outcome, self.family, self.params, self.weights).predict(inputs)
+        return table.aligned(outcome.columns(predicted))
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Search:
             "data": {"name": self.name, "rows": len(self.rows), "left_out": self.rows_left_out},
             "used": self.usage.summary(),
             "target": self.target,
+            "outcome": self.model.outcome and self.model.outcome.kind,
             "features": self.model.encoding.columns,
             "cv": self.cv,
             "folds": self.folds,

@@ -1,31 +1,23 @@
-"""Cross-validating a grid on any number of folds, and refitting its winners."""
+"""Cross-validating a grid on any number of folds, and refitting what it chose."""
 
+import collections
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 import flax.linen as nn
 import numpy as np
 
-from covjax.analyses.search.convex import convex_errors, convex_weights, predict_convex
-from covjax.analyses.search.families import Candidate
-from covjax.analyses.search.folds import Fold
+from covjax.analyses.search.families import FAMILIES, Candidate, Family, Setup, Weights
+from covjax.analyses.search.families.record import Trainer
+from covjax.analyses.search.filling import Filling
+from covjax.analyses.search.folds import Fold, Task
 from covjax.analyses.search.grids import Grid, GridLike, make_grid
-from covjax.analyses.search.networks import Trainer, predict_network
 from covjax.analyses.search.ranking import Ranking
 from covjax.errors import InputError
 from covjax.execution import Runner
+from covjax.memory import require_memory
 
 MAX_FITS = 2_000_000
-
-Weights = dict[str, Any]
-
-
-class Task(NamedTuple):
-    """One search: the folds that rank the grid, and those on which its winner is refitted."""
-
-    folds: Sequence[Fold]
-    refits: Sequence[Fold] = ()
 
 
 def search_many(
@@ -38,83 +30,129 @@ def search_many(
     seed: int = 0,
     runner: Runner | None = None,
 ) -> list[Ranking]:
-    """Search one grid on each task, and give each one's `Ranking`. `search` is this for a table.
+    """Search one grid of regression models on each task, and give each one's `Ranking`.
 
     The tasks may hold different data, but with one number of inputs. Their networks share
     compiled programs and train side by side, which is much faster than a search for each.
     """
-    folds = [fold for task in tasks for fold in task.folds]
-    candidates = make_grid(grid, max(len(fold.targets) for fold in folds), models, module)
-    validator = Validator(candidates, metric, seed, runner or Runner(), module)
+    rows = max(len(fold.targets) for task in tasks for fold in task.folds)
+    candidates = make_grid(grid, rows, models, module)
+    validator = Validator(candidates, tasks, Setup(metric, seed, runner or Runner(), module=module))
     ends = np.cumsum([len(task.folds) for task in tasks])
-    errors = np.split(validator.errors(folds), ends[:-1], axis=1)
-    return validator.refitted([Ranking(candidates, metric, own) for own in errors], tasks)
+    errors = np.split(validator.errors(), ends[:-1], axis=1)
+    return validator.refitted([Ranking(candidates, metric, own) for own in errors])
 
 
-@dataclass(frozen=True)
 class Validator:
-    """A grid, and how to run it. Folds of different data are best given in one call."""
+    """Runs a grid on some tasks. Their folds are numbered in one row, and so are their refits.
 
-    grid: Grid
-    metric: str
-    seed: int
-    runner: Runner
-    module: nn.Module | None = None
+    Attributes:
+        predictions: if `errors` kept them, those of each distinct candidate on each fold.
+    """
 
-    def errors(self, folds: Sequence[Fold]) -> np.ndarray:
+    def __init__(self, grid: Grid, tasks: Sequence[Task], setup: Setup) -> None:
+        self._grid, self._tasks, self._setup = grid, tasks, setup
+        self._trainers: dict[str, Trainer] = {}
+        self._filled: dict[int | None, tuple[list[Task], list[Filling]]] = {}
+        self.predictions: dict[tuple[int, int], np.ndarray] = {}
+
+    def errors(self, keep_predictions: bool = False) -> np.ndarray:
         """Test errors as (candidates, folds); NaN for a candidate that is skipped or diverged."""
-        distinct = self.grid.distinct
-        if (fits := len(distinct) * len(folds)) > MAX_FITS:
-            raise InputError(
-                f"{len(distinct):,} distinct candidates on {len(folds):,} folds make {fits:,} "
-                f"fits, and a search takes at most {MAX_FITS:,}. Use fewer of either."
-            )
+        distinct, folds = self._grid.distinct, [one for task in self._tasks for one in task.folds]
+        self._check_size(folds, keep_predictions)
         errors = np.full((len(distinct) + 1, len(folds)), np.nan)  # the last row is for skipped
-        if networks := [i for i, one in enumerate(distinct) if one.is_network]:
-            pairs = [(distinct[i], fold) for i in networks for fold in range(len(folds))]
-            found = self._trainer(folds).errors(pairs, self.metric, "Cross-validating networks")
-            errors[networks] = found.reshape(len(networks), len(folds))
-        if others := [i for i, one in enumerate(distinct) if not one.is_network]:
-            convex, label = [distinct[i] for i in others], "Cross-validating models"
-            errors[others] = convex_errors(convex, folds, self.metric, self.runner, label)
-        return errors[self.grid.fitted_as]
+        for model, places in _by_family(distinct).items():
+            settings = [distinct[place].params for place in places]
+            for i, fold, predicted in self._trainer(model).test(settings):
+                predicted = self._setup.outcome.bounded(predicted)
+                errors[places[i], fold] = folds[fold].error(self._setup.metric, predicted)
+                if keep_predictions:
+                    self.predictions[places[i], fold] = predicted
+        return errors[self._grid.fitted_as]
 
-    def refitted(self, rankings: list[Ranking], tasks: Sequence[Task]) -> list[Ranking]:
+    def refit(self, pairs: Sequence[tuple[Candidate, int]]) -> list[Weights | None]:
+        """Each tested candidate's weights on the training rows of a refit; None if it diverges."""
+        found: list[Weights | None] = [None] * len(pairs)
+        for model, places in _by_family([candidate for candidate, _ in pairs]).items():
+            own = [(pairs[place][0].effective().params, pairs[place][1]) for place in places]
+            fillings = self._prepared(FAMILIES[model])[1]
+            for place, weights in zip(places, self._trainer(model).refit(own), strict=True):
+                if weights is not None and fillings:
+                    weights = weights | {"filling": fillings[pairs[place][1]]._asdict()}
+                found[place] = weights
+        return found
+
+    def refitted(self, rankings: list[Ranking]) -> list[Ranking]:
         """With the winners' weights. If a winner diverges now, the next one takes its place."""
-        owners = [i for i, task in enumerate(tasks) for _ in task.refits]
-        folds = [fold for task in tasks for fold in task.refits]
+        owners = [i for i, task in enumerate(self._tasks) for _ in task.refits]
         while True:
-            weights = self._refit([rankings[owner].winner for owner in owners], folds)
+            weights = self.refit([(rankings[owner].winner, k) for k, owner in enumerate(owners)])
             failed = {owner for owner, one in zip(owners, weights, strict=True) if one is None}
             if not failed:
                 break
-            rankings = [r.without_winner() if i in failed else r for i, r in enumerate(rankings)]
+            rankings = [r.without(r.order[0]) if i in failed else r for i, r in enumerate(rankings)]
         found = iter(weights)
         return [
             replace(ranking, weights=[next(found) for _ in task.refits])
-            for ranking, task in zip(rankings, tasks, strict=True)
+            for ranking, task in zip(rankings, self._tasks, strict=True)
         ]
 
-    def _refit(
-        self, candidates: Sequence[Candidate], folds: Sequence[Fold]
-    ) -> list[Weights | None]:
-        """Each candidate's weights on the training rows of its own fold; None if it diverges."""
-        chosen = [candidate.effective() for candidate in candidates]
-        folds = [fold._replace(test=fold.test[:0]) for fold in folds]
-        pairs = [(one, k) for k, one in enumerate(chosen) if one.is_network]
-        networks = iter(self._trainer(folds).weights(pairs, "Refitting") if pairs else [])
-        others = [pair for pair in zip(chosen, folds, strict=True) if not pair[0].is_network]
-        convex = iter(convex_weights(others))
-        return [next(networks) if one.is_network else next(convex) for one in chosen]
+    def _check_size(self, folds: Sequence[Fold], keep_predictions: bool) -> None:
+        count = len(self._grid.distinct)
+        if (fits := count * len(folds)) > MAX_FITS:
+            raise InputError(
+                f"{count:,} distinct candidates on {len(folds):,} folds make {fits:,} "
+                f"fits, and a search takes at most {MAX_FITS:,}. Use fewer of either."
+            )
+        if keep_predictions:
+            values = sum(len(fold.test) for fold in folds) * (len(self._setup.outcome.labels) or 1)
+            what = f"Keeping the predictions of {count:,} candidates"
+            require_memory(what, 8 * count * values, "List fewer values in the grid.")
 
-    def _trainer(self, folds: Sequence[Fold]) -> Trainer:
-        return Trainer(folds, self.module, self.seed, self.runner)
+    def _trainer(self, model: str) -> Trainer:
+        if model not in self._trainers:
+            family = FAMILIES[model]
+            self._trainers[model] = family.trainer(self._prepared(family)[0], self._setup)
+        return self._trainers[model]
+
+    def _prepared(self, family: Family) -> tuple[Sequence[Task], list[Filling]]:
+        """The tasks as this family needs them, and the filling of each refit if it needs one."""
+        if family.takes_codes or self._setup.layout is None:
+            return self._tasks, []
+        if family.most_rows not in self._filled:
+            tasks, fillings = [], []
+            for task in self._tasks:
+                folds = [self._fill(fold, family.most_rows)[0] for fold in task.folds]
+                untested = (fold._replace(test=fold.test[:0]) for fold in task.refits)
+                refits = [self._fill(fold, family.most_rows) for fold in untested]
+                tasks.append(Task(folds, [fold for fold, _ in refits]))
+                fillings += [filling for _, filling in refits]
+            self._filled[family.most_rows] = tasks, fillings
+        return self._filled[family.most_rows]
+
+    def _fill(self, fold: Fold, most_rows: int | None) -> tuple[Fold, Filling]:
+        """The fold with plain inputs. Only its training rows decide what fills a gap."""
+        assert self._setup.layout is not None
+        fold = fold if most_rows is None else fold.thinned(most_rows).compact()
+        filling = Filling.of(fold.inputs[fold.train], self._setup.layout)
+        return fold._replace(inputs=filling.apply(fold.inputs)), filling
+
+
+def _by_family(candidates: Sequence[Candidate]) -> dict[str, list[int]]:
+    places = collections.defaultdict(list)
+    for place, candidate in enumerate(candidates):
+        places[candidate.model].append(place)
+    return places
 
 
 def predict(candidate: Candidate, weights: Weights, inputs: np.ndarray) -> np.ndarray:
-    """Predictions in the target's units; NaN for a row that lacks an input."""
+    """A refitted candidate's output. If it has no way to fill a gap, such a row gets NaN."""
+    family, params = candidate.family, candidate.effective().params
+    if "filling" in weights:
+        return family.predict(params, weights, Filling(**weights["filling"]).apply(inputs))
+    if family.takes_codes:
+        return family.predict(params, weights, inputs)
     complete, predictions = ~np.isnan(inputs).any(1), np.full(len(inputs), np.nan)
     if complete.any():
-        function = predict_network if candidate.is_network else predict_convex
-        predictions[complete] = function(candidate.effective(), weights, inputs[complete])
+        predictions[complete] = family.predict(params, weights, inputs[complete])
     return predictions

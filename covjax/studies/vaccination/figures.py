@@ -65,7 +65,7 @@ def families(axes: Any, scores: pd.DataFrame) -> None:
     models = [model for model in FAMILIES if model in table["score"]]
     for place, model in enumerate(models):
         x = np.arange(len(goals)) + 0.8 * ((place + 0.5) / len(models) - 0.5)
-        colour = COLOURS[list(FAMILIES).index(model)]
+        colour = COLOURS[place % len(COLOURS)]
         heights, errors = table["score", model], table["standard_error", model]
         axes.bar(x, heights, 0.8 / len(models), yerr=errors, color=colour, ecolor=GREY, label=model)
     if goals["paper_score"].notna().any():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.search import Ranking
-from covjax.analyses.search.folds import baseline
+from covjax.analyses.search.folds import baseline_predictions
 from covjax.analyses.search.metrics import standard_error
 from covjax.studies.common import stack
 from covjax.studies.vaccination.lags import delayed, paper_lag, pearson
@@ -51,7 +51,8 @@ def goal_row(goal: Goal, results: pd.DataFrame, checks: Mapping[Arm, Ranking]) -
         **dict(zip(["paper_r", "paper_model", "paper_score"], reported, strict=True)),
         "forward_lags": ", ".join(map(str, lags)),
     }
-    last_value = np.array([baseline(fold, "mape", np.arange(len(goal.dates))) for fold in folds])
+    days = np.arange(len(goal.dates))
+    last_value = np.array([f.error("mape", baseline_predictions(f, "mape", days)) for f in folds])
     best = {"_".join(arm): ranking.best_errors for arm, ranking in checks.items()}
     for name, errors in (best | {"last_value": last_value}).items():
         row |= {name: errors.mean(), f"{name}_standard_error": standard_error(errors)}

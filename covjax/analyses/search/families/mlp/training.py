@@ -1,25 +1,24 @@
 """Training network candidates on many folds at once."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import flax.linen as nn
 import jax
 import numpy as np
 
-from covjax.analyses.search.families import Candidate
-from covjax.analyses.search.folds import Fold
-from covjax.analyses.search.packed import PackedMLP
-from covjax.analyses.search.recipes import RECIPE, Translator, configured
+from covjax.analyses.search.families.mlp.packed import PackedMLP
+from covjax.analyses.search.families.mlp.recipes import RECIPE, Translator, configured
+from covjax.analyses.search.families.record import Params, Setup, Weights
+from covjax.analyses.search.folds import Fold, Task
 from covjax.errors import InputError
-from covjax.execution import Runner, fit_in_parts
+from covjax.execution import fit_in_parts
 from covjax.models import MLP
 from covjax.scaling import Scaler
 from covjax.training import Fit, Network, Status, Variant
 from covjax.training.modules import adapt
 
-# A candidate, and the position of the fold to fit it on.
-Pair = tuple[Candidate, int]
+# A candidate's settings, and the position of the fold to fit it on.
+Pair = tuple[Params, int]
 
 
 class _Scaled(NamedTuple):
@@ -30,62 +29,65 @@ class _Scaled(NamedTuple):
     test: np.ndarray
 
 
-class Trainer:
-    """Trains networks on any of `folds`, which become one table so that they share programs."""
+class PerceptronTrainer:
+    """Trains perceptrons, or else the user's module that the setup holds."""
 
-    def __init__(
-        self, folds: Sequence[Fold], module: nn.Module | None, seed: int, runner: Runner
-    ) -> None:
-        self._folds, self._module, self._seed, self._runner = folds, module, seed, runner
-        self._scaled, self._inputs, self._targets = _standardise(folds)
+    def __init__(self, tasks: Sequence[Task], setup: Setup) -> None:
+        self._tasks, self._setup = tasks, setup
 
-    def errors(self, pairs: Sequence[Pair], metric: str, label: str) -> np.ndarray:
-        """Each pair's error on its fold's test rows; NaN if it diverged."""
-        errors = np.full(len(pairs), np.nan)
-        for positions, fits in self._train(pairs, label, keep_params=False):
+    def test(self, settings: Sequence[Params]) -> Iterator[tuple[int, int, np.ndarray]]:
+        folds = [fold for task in self._tasks for fold in task.folds]
+        pairs = [(params, fold) for params in settings for fold in range(len(folds))]
+        stacked = _StackedFolds(folds, self._setup)
+        for positions, fits in stacked.train(pairs, "Cross-validating mlp", keep_params=False):
             healthy = fits.status != Status.DIVERGED
             for i, scaled in zip(positions[healthy], fits.test_predictions[healthy], strict=True):
-                fold, scalers = self._folds[pairs[i][1]], self._scaled[pairs[i][1]].scalers
-                errors[i] = fold.error(metric, _restore(scalers, scaled[: len(fold.test)]))
-        return errors
+                place, fold = divmod(int(i), len(folds))
+                scalers, _, test = stacked.scaled[fold]
+                yield place, fold, _restore(scalers, scaled[: len(test)])
 
-    def weights(self, pairs: Sequence[Pair], label: str) -> list[dict[str, Any] | None]:
-        """What `predict_network` needs for each pair; None if it diverged."""
-        found: list[dict[str, Any] | None] = [None] * len(pairs)
-        for positions, fits in self._train(pairs, label, keep_params=True):
+    def refit(self, pairs: Sequence[Pair]) -> list[Weights | None]:
+        folds = [one._replace(test=one.test[:0]) for task in self._tasks for one in task.refits]
+        stacked = _StackedFolds(folds, self._setup)
+        found: list[Weights | None] = [None] * len(pairs)
+        for positions, fits in stacked.train(pairs, "Refitting mlp", keep_params=True):
             for i, fit in zip(positions, fits, strict=True):
-                candidate, fold = pairs[i]
+                params, fold = pairs[i]
                 if fit.status != Status.DIVERGED:
-                    found[i] = self._scaled[fold].scalers | {"network": _network(candidate, fit)}
+                    found[i] = stacked.scaled[fold].scalers | {"network": _network(params, fit)}
         return found
 
-    def _train(
+
+class _StackedFolds:
+    """Folds as one table, so that their networks share programs."""
+
+    def __init__(self, folds: Sequence[Fold], setup: Setup) -> None:
+        self._setup = setup
+        self.scaled, self._inputs, self._targets = _standardise(folds)
+        most_rows = max(len(fold.train) for fold in folds)
+        self._translator = Translator(setup.module, self._inputs.shape[1], most_rows, setup.seed)
+
+    def train(
         self, pairs: Sequence[Pair], label: str, keep_params: bool
     ) -> Iterator[tuple[np.ndarray, Fit]]:
         """Some pairs' positions and fits at a time."""
-        most_rows = max(len(fold.train) for fold in self._folds)
-        translator = Translator(self._module, self._inputs.shape[1], most_rows, self._seed)
-        for model in "mlp", "module":
-            own = np.flatnonzero([candidate.model == model for candidate, _ in pairs])
-            if not own.size:
-                continue
-            variants = [self._variant(translator, *pairs[i]) for i in own.tolist()]
-            targets = self._targets if model == "mlp" else self._targets_for(variants[0])
-            for positions, fits in fit_in_parts(
-                RECIPE,
-                self._inputs,
-                targets,
-                variants,
-                keep_params=keep_params,
-                runner=self._runner,
-                label=label,
-            ):
-                yield own[positions], fits
+        variants = [self._variant(*pair) for pair in pairs]
+        is_own = self._setup.module is not None
+        return fit_in_parts(
+            RECIPE,
+            self._inputs,
+            self._targets_for(variants[0]) if is_own else self._targets,
+            variants,
+            keep_params=keep_params,
+            runner=self._setup.runner,
+            label=label,
+        )
 
-    def _variant(self, translator: Translator, candidate: Candidate, fold: int) -> Variant:
-        _, train, test = self._scaled[fold]
-        hyper, start = translator.hyper(candidate, len(train)), translator.start(candidate)
-        return Variant(self._seed, hyper, train, None, test if len(test) else None, params=start)
+    def _variant(self, params: Params, fold: int) -> Variant:
+        _, train, test = self.scaled[fold]
+        hyper, start = self._translator.hyper(params, len(train)), self._translator.start(params)
+        tested = test if len(test) else None
+        return Variant(self._setup.seed, hyper, train, None, tested, params=start)
 
     def _targets_for(self, variant: Variant) -> np.ndarray:
         """The targets as (rows,) or (rows, 1), whichever the user's module predicts."""
@@ -98,12 +100,11 @@ class Trainer:
         return self._targets.reshape(-1, *output.shape[1:])
 
 
-def predict_network(
-    candidate: Candidate, weights: dict[str, Any], inputs: np.ndarray
-) -> np.ndarray:
+def predict_network(fields: Params, weights: Weights, inputs: np.ndarray) -> np.ndarray:
+    """After loading, a user's module is as they wrote it, and so needs its `fields` again."""
     network = weights["network"]
-    if candidate.model == "module":  # after loading, it is the user's module as they wrote it
-        network = network.replace(module=configured(network.module, candidate.params))
+    if fields:
+        network = network.replace(module=configured(network.module, fields))
     scaled = (inputs - weights["center"]) / weights["scale"]
     return _restore(weights, np.asarray(_predict(network, scaled.astype(np.float32))))
 
@@ -132,11 +133,11 @@ def _restore(scalers: dict[str, np.ndarray], scaled: np.ndarray) -> np.ndarray:
     return scalers["mean"] + scalers["spread"] * scaled.ravel().astype(float)
 
 
-def _network(candidate: Candidate, fit: Fit) -> Network:
+def _network(settings: Params, fit: Fit) -> Network:
     """The fit without its history, and a packed perceptron as a plain `MLP`."""
     module, params = fit.module, fit.params
     if isinstance(module, PackedMLP):
-        widths, activation = candidate.params["hidden_layer_sizes"], candidate.params["activation"]
+        widths, activation = settings["hidden_layer_sizes"], settings["activation"]
         names = [*(f"hidden_{depth}" for depth in range(len(widths))), "output"]
         layers = zip(names, module.unpack(params), strict=True)
         params = {name: {"kernel": kernel, "bias": bias} for name, (kernel, bias) in layers}

@@ -9,10 +9,22 @@ import optax
 from jax import Array
 
 from covjax import losses
-from covjax.analyses.search.families import TRAINING, Candidate
-from covjax.analyses.search.packed import FORMS, PackedMLP, draw
+from covjax.analyses.search.families.mlp.packed import FORMS, PackedMLP, draw
+from covjax.analyses.search.families.record import Params, choice, count, not_negative, positive
 from covjax.training import Recipe, lbfgs
 
+TRAINING = {
+    "solver": choice("adam", "lbfgs"),
+    "learning_rate": choice("constant", "adaptive", "invscaling")._replace(
+        expected="constant, adaptive or invscaling (the rate itself is learning_rate_init)"
+    ),
+    "learning_rate_init": positive(1e-3),
+    "alpha": not_negative(1e-4),
+    # The paper's folds take three steps an epoch, as with scikit-learn's 200, and less filler.
+    "batch_size": count(160, 10**7),
+    "max_iter": count(200, 100_000),
+    "tol": not_negative(1e-4),
+}
 # scikit-learn stops Adam once more than ten epochs have passed without a gain.
 _PATIENCE = 11
 
@@ -27,7 +39,10 @@ RECIPE = Recipe(PackedMLP(1, ()), _half_squared, optax.adam, epochs=1)
 
 @dataclasses.dataclass
 class Translator:
-    """Gives each candidate's part of a variant, for folds with up to `most_rows` training rows."""
+    """Gives each candidate's part of a variant, for folds with up to `most_rows` training rows.
+
+    The candidates are perceptrons, unless there is a user's `module`.
+    """
 
     module: nn.Module | None
     features: int
@@ -39,32 +54,30 @@ class Translator:
         self._start = functools.cache(self._draw)
         self._hypers: dict[Any, dict[str, Any]] = {}
 
-    def hyper(self, candidate: Candidate, rows: int) -> dict[str, Any]:
-        """The candidate's settings on a fold with this many training rows."""
-        key = candidate.key(), rows
+    def hyper(self, params: Params, rows: int) -> dict[str, Any]:
+        """A candidate's settings on a fold with this many training rows."""
+        key = *params.items(), rows
         if key not in self._hypers:
-            hyper = self._model(candidate) | self._solver(candidate.params)
+            hyper = self._model(params) | self._solver(params)
             steps = -(-rows // hyper["batch_size"])
             # scikit-learn divides the penalty by the rows of a batch.
-            self._hypers[key] = hyper | {"l2": float(candidate.params["alpha"] * steps / rows)}
+            self._hypers[key] = hyper | {"l2": float(params["alpha"] * steps / rows)}
         return self._hypers[key]
 
-    def start(self, candidate: Candidate) -> Any:
+    def start(self, params: Params) -> Any:
         """Every fold and the final refit start from the same weights, as with `random_state`."""
-        if candidate.model != "mlp":
+        if self.module is not None:
             return None
-        return self._start(candidate.params["hidden_layer_sizes"], candidate.params["activation"])
+        return self._start(params["hidden_layer_sizes"], params["activation"])
 
     def _draw(self, widths: tuple[int, ...], activation: str) -> Any:
         layers = draw([self.features, *widths, 1], activation, self.seed)
         return PackedMLP(self.features, widths).pack(layers)
 
-    def _model(self, candidate: Candidate) -> dict[str, Any]:
-        params = candidate.params
-        if candidate.model != "mlp":
+    def _model(self, params: Params) -> dict[str, Any]:
+        if self.module is not None:
             return {"module": configured(self.module, params)}
-        linear = "activation" in candidate.compiled().params
-        module = PackedMLP(self.features, params["hidden_layer_sizes"], linear)
+        module = PackedMLP(self.features, params["hidden_layer_sizes"], is_multiplied_out(params))
         return {"module": module, "form": FORMS[params["activation"]]}
 
     def _solver(self, params: dict[str, Any]) -> dict[str, Any]:
@@ -88,6 +101,11 @@ class Translator:
             "max_iterations": limit,
             "tolerance": tolerance,
         }
+
+
+def is_multiplied_out(params: Params) -> bool:
+    """A linear network has a cheaper program, which L-BFGS's few steps would not repay."""
+    return params["activation"] == "identity" and params["solver"] == "adam"
 
 
 def configured(module: Any, params: dict[str, Any]) -> nn.Module:

@@ -1,0 +1,1 @@
+"""`search`'s default beside CatBoost, RealMLP and TabM, on real tables."""
