@@ -151,11 +151,12 @@ def test_stages_can_be_categories():
 def test_a_code_for_missing_is_asked_about_and_stored_with_the_model():
     table = pd.read_csv(TABLES / "dose.csv")
     coded = table.assign(dose=table["dose"].mask(table.index < 3, -99))
-    with pytest.raises(InputError, match=r"row 0: '-99'.*--missing=-99.*--real=-99"):
+    with pytest.raises(InputError, match=r"row 0: '-99'.*missing='-99'.*real='-99'"):
         search(coded, "y")
     found = search(as_table(coded, missing=[-99]), "y")
-    assert found.best == search(table[3:], "y").best
-    assert found.model.predict(coded)["prediction"].isna().sum() == 3
+    emptied = coded.replace(-99, np.nan)
+    assert found.best == search(emptied, "y").best
+    assert found.model.predict(coded).equals(found.model.predict(emptied))
     assert len(search(as_table(coded, real=[-99]), "y").rows) == 60
 
 
@@ -191,16 +192,20 @@ def test_formulas_that_were_never_computed_stop_the_reading(file):
 
 
 @pytest.mark.parametrize(
-    "command", ["search --models=linear", "compare --group=region --no-networks"]
+    ("command", "rows", "gap"),
+    [
+        ("search --models=linear", 40, "beds (1)"),
+        ("compare --group=region --no-networks", 39, "(row 5)"),
+    ],
 )
-def test_every_output_says_what_was_used(cli, command):
+def test_every_output_says_what_was_used(cli, command, rows, gap):
     table = pd.read_csv(TABLES / "regions_subtotals.csv").assign(beds=lambda t: t.index % 7 + 0.5)
     table.loc[3, "beds"] = None
     table.to_csv("t.csv", index=False)
     out = " ".join(cli(*command.split(), "t.csv", "--target=cases", "--out=run").out.split())
     for text in (out, Path("run/report.html").read_text()):
-        assert "Used 39 of 42 rows" in text
-        assert "(rows 12, 43)" in text and "(row 5)" in text
+        assert f"Used {rows} of 42 rows" in text
+        assert "(rows 12, 43)" in text and gap in text
         assert "site (it holds names" in text
     used = pd.read_json("run/summary.json", typ="series")["used"]
     assert (used["columns"]["beds"], list(used["columns_left_out"])) == ("feature", ["site"])

@@ -69,7 +69,7 @@ def test_few_patients_with_many_visits_stay_in_their_folds(people, visits, rng):
     )
     table["y"] = 3 * rng.normal(size=people)[who] + table["x"]
     assert searched(table, ["x", "w"]).cv == "group"
-    with pytest.raises(InputError, match=r"group='patient'.*cv='shuffled'"):
+    with pytest.raises(InputError, match=r"unit='patient'.*cv='shuffled'"):
         searched(table.rename(columns={"who": "patient"}).drop(columns="w"), ["x"])
 
 
