@@ -256,6 +256,8 @@ def count_rows(*trees: PyTree) -> int:
     if not all(getattr(leaf, "ndim", 0) for leaf in leaves):
         raise InputError("inputs and targets must be arrays with a row axis, not lists of numbers")
     lengths = {len(leaf) for leaf in leaves}
-    if len(lengths) != 1 or 0 in lengths:
-        raise InputError(f"the arrays need one number of rows, above 0, not {sorted(lengths)}")
+    if len(lengths) != 1:
+        raise InputError(f"all arrays need the same number of rows, not {sorted(lengths)}")
+    if 0 in lengths:
+        raise InputError("the data have no rows")
     return lengths.pop()

@@ -96,7 +96,7 @@ def test_own_data_in_batches_train_as_the_same_rows_of_shared_data():
     ("second", "message"),
     [
         ({"inputs": X[:5], "targets": Y[:4]}, "number of rows"),
-        ({"inputs": X[:0], "targets": Y[:0]}, "number of rows"),
+        ({"inputs": X[:0], "targets": Y[:0]}, "no rows"),
         ({"inputs": X[:5, :1], "targets": Y[:5]}, "inputs must be laid out alike"),
         ({"inputs": {"x": X}, "targets": Y}, "inputs must be laid out alike"),
         ({"inputs": X[:5], "targets": Y[:5], "rows": [7]}, "from 0 to 4"),
