@@ -103,6 +103,17 @@ def matching(texts: pa.Array, pattern: str) -> np.ndarray:
     return to_mask(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
 
 
+def changes(cells: pa.ChunkedArray) -> np.ndarray:
+    """Which cells differ from the next one. The last has no entry."""
+    if cells.null_count == len(cells):  # Arrow cannot compare a column that has no type
+        return np.zeros(len(cells) - 1, bool)
+    before, after = cells[:-1], cells[1:]
+    differs = pc.not_equal(before, after)
+    if cells.null_count:
+        differs = pc.coalesce(differs, pc.xor(before.is_null(), after.is_null()))
+    return differs.to_numpy()
+
+
 def to_mask(flags: pa.Array) -> np.ndarray:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 

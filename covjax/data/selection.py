@@ -15,6 +15,7 @@ from covjax.data.conventions import Conventions, as_names
 from covjax.data.footers import count_footer_rows
 from covjax.data.sheet import Sheet
 from covjax.errors import InputError
+from covjax.threads import in_threads
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,6 +112,26 @@ class RowSelection:
         dropped = np.delete(self.row_numbers, rows)
         left_out = (*self.left_out, (reason, dropped))
         return type(self)(self._sheet, self.rows[rows], left_out) if len(dropped) else self
+
+    def runs(self, columns: Sequence[str]) -> tuple[Self, np.ndarray]:
+        """The first row of each run of neighbours that agree in `columns`, and each run's length.
+
+        Those columns keep all their distinct cells, and so their types, but are quicker to read.
+        """
+        sheet = self._sheet
+        chosen = [sheet.find(name).cells() for name in columns]
+        is_first = np.append(True, np.any(in_threads(cells.changes, chosen), axis=0))
+        firsts, mask = np.flatnonzero(is_first), pa.array(is_first)
+        short = dataclasses.replace(
+            sheet,
+            cells=lambda i: sheet.cells(i).filter(mask),
+            row_numbers=sheet.row_numbers[firsts],
+        )
+        if self.rows is sheet.all_rows:
+            return type(self)(short, short.all_rows), np.diff(firsts, append=len(self))
+        run_of_row = np.cumsum(is_first)[self.rows] - 1
+        starts = np.flatnonzero(np.diff(run_of_row, prepend=-1))
+        return type(self)(short, run_of_row[starts]), np.diff(starts, append=len(self))
 
     def with_empty_rows(self) -> Self:
         """The table with the file's rows of empty cells, for when every value may be missing."""

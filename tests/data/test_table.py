@@ -302,3 +302,16 @@ def test_a_frame_is_hashed_by_content_and_later_edits_do_not_reach_the_table():
     assert table.sha256 == same.sha256 != as_table(frame).sha256
     table.numbers("a")[:] = 0
     assert table.numbers("a").tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_runs_repeat_to_the_rows_they_stand_for(seed):
+    random = np.random.default_rng(seed)
+    columns = {"a": ["x", "y", None], "b": [1.5, np.nan], "c": [None]}
+    frame = pd.DataFrame({name: random.choice(values, 20) for name, values in columns.items()})
+    table = as_table(frame.loc[frame.index.repeat(random.integers(1, 4, 20))])
+    for rows in table, table.take(random.random(len(table)) < 0.7):
+        heads, lengths = rows.runs(list(columns))
+        assert len(heads) <= 20
+        for name in columns:
+            assert np.repeat(heads.keys(name), lengths).tolist() == rows.keys(name).tolist()

@@ -136,7 +136,17 @@ def gather(rows: Runs, kinds: np.ndarray, task_ids: Sequence[str], name: str) ->
             chosen = np.repeat(own, rows.lengths)
             ids, values = ids[chosen], values[chosen]
         ranks = _ranks(forecast[own], len(keys))
-        found, positions = forecast[own][first_rows(ranks)], np.repeat(ranks, rows.lengths[own])
+        order = first_rows(ranks)
+        found, lengths = forecast[own][order], rows.lengths[own]
+        if SCORED_KINDS[kind] == "quantile" and len(order) == len(ranks) and _alike(ids, lengths):
+            # As in most files, each forecast is one run, and all list their levels in one order.
+            columns, levels = _levels(ids[: lengths[0]], rows.id_texts, name)
+            if np.array_equal(columns, np.arange(len(columns))):
+                blocks.append(
+                    Block("quantile", found, values.reshape(len(ranks), -1)[order], levels)
+                )
+                continue
+        positions = np.repeat(ranks, lengths)
         if SCORED_KINDS[kind] == "quantile":
             columns, levels = _levels(ids, rows.id_texts, name)
             width, made = len(levels), _quantiles(found, positions, columns, values, levels)
@@ -153,6 +163,12 @@ def gather(rows: Runs, kinds: np.ndarray, task_ids: Sequence[str], name: str) ->
             raise given_twice(keys.slice(found[positions[twice]], 1).to_pylist()[0], what, name)
         blocks += new
     return Gathered(keys, blocks)
+
+
+def _alike(ids: np.ndarray, lengths: np.ndarray) -> bool:
+    """Whether all runs have the same ids in the same order."""
+    width = lengths[0]
+    return bool((lengths == width).all() and (ids.reshape(-1, width) == ids[:width]).all())
 
 
 def given_twice(key: dict, what: str, name: str) -> InputError:

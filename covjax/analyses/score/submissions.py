@@ -1,6 +1,8 @@
 """Forecasts from users' tables, which come through the shared reader."""
 
-from typing import NamedTuple
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ import pyarrow.compute as pc
 
 from covjax.analyses.forecast.records import ONLY_LOCATION
 from covjax.analyses.hubs.files import round_in_name
-from covjax.analyses.hubs.observed import comparable, rows_where
+from covjax.analyses.hubs.observed import comparable
 from covjax.analyses.score.gathering import (
     KEYS,
     SCORED_KINDS,
@@ -68,38 +70,57 @@ class Submissions(NamedTuple):
 def read_part(table: Table, layout: Layout, model: str, made: np.datetime64 | None = None) -> Part:
     """A table's forecasts. `model` and the date `made` hold where it has no column for them."""
     every_row = len(table)
+    table, heads, lengths = _scored_rows(table, layout)
+    kinds = np.zeros(len(heads), int)
     if layout.kind:
-        table = rows_where(table, layout.kind, lambda kind: kind.lower() in SCORED_KINDS)
-    if not len(table):
-        raise InputError(f"{table.name} has no quantiles, samples or point forecasts to score.")
-    needed = layout.value, layout.made, layout.end, layout.horizon
-    table, _ = table.complete([name for name in needed if name])
-    kinds = np.zeros(len(table), int)
-    if layout.kind:
-        codes, texts = table.levels(layout.kind)
+        codes, texts = heads.levels(layout.kind)
         kinds = np.array([SCORED_KINDS.index(text.lower()) for text in texts])[codes]
-    ids, id_texts = table.levels(layout.level) if layout.level else (kinds * 0, np.array([""]))
-    tasks = [kinds, *in_threads(lambda name: table.levels(name)[0], layout.task_columns)]
-    task_ids = _further_task_ids(table, layout.others, tasks, ids)
-    tasks += [table.levels(name)[0] for name in task_ids]
-    starts = np.flatnonzero(np.append(True, np.any([one[1:] != one[:-1] for one in tasks], axis=0)))
-    heads = _heads(table.take(starts), layout, model, made)
-    lengths = np.diff(starts, append=len(table))
-    rows = Runs(heads, lengths, ids, list(id_texts), table.numbers(layout.value))
-    return Part(gather(rows, kinds[starts], task_ids, table.name), task_ids, every_row - len(table))
+
+    def level_ids() -> tuple[np.ndarray, np.ndarray]:
+        return table.levels(layout.level) if layout.level else (0 * table.rows, np.array([""]))
+
+    steps: list[Callable[[], Any]] = [
+        lambda: _heads(heads, layout, model, made),
+        lambda: table.numbers(layout.value),
+        level_ids,
+    ]
+    keys, values, (ids, id_texts) = in_threads(operator.call, steps)
+    task_ids: tuple[str, ...] = ()
+    if layout.others:
+        tasks = [kinds, *(heads.levels(name)[0] for name in layout.task_columns)]
+        task_of_row = np.repeat(number_rows(tasks, len(heads)), lengths)
+        task_ids = _further_task_ids(table, layout.others, task_of_row, ids)
+    rows = Runs(keys, lengths, ids, list(id_texts), values)
+    return Part(gather(rows, kinds, task_ids, table.name), task_ids, every_row - len(table))
+
+
+def _scored_rows(table: Table, layout: Layout) -> tuple[Table, Table, np.ndarray]:
+    """The rows that can be scored; of each run that shares a task, the first; and its length."""
+    columns = [name for name in (layout.kind, *layout.task_columns, *layout.others) if name]
+    heads, lengths = table.runs(columns)
+    if layout.kind:
+        codes, texts = heads.levels(layout.kind)
+        scored = np.array([text.lower() in SCORED_KINDS for text in texts], bool)[codes]
+        if not scored.any():
+            raise InputError(f"{table.name} has no quantiles, samples or point forecasts to score.")
+        if not scored.all():
+            table = table.take(np.repeat(scored, lengths))
+            heads, lengths = heads.take(scored), lengths[scored]
+    dating = [name for name in (layout.made, layout.end, layout.horizon) if name]
+    if table.missing(layout.value).any() or any(heads.missing(name).any() for name in dating):
+        table, _ = table.complete([layout.value, *dating])
+        heads, lengths = table.runs(columns)
+    return table, heads, lengths
 
 
 def _further_task_ids(
-    table: Table, others: tuple[str, ...], known: list[np.ndarray], ids: np.ndarray
+    table: Table, others: tuple[str, ...], tasks: np.ndarray, ids: np.ndarray
 ) -> tuple[str, ...]:
-    """Those of the `others` that tell tasks apart, beyond the `known` task ids' codes.
+    """Those of the `others` that tell tasks apart, beyond the numbers in `tasks`.
 
     A column is a task id if it splits a forecast into several. One that merely differs from row
     to row, as row numbers do, is not.
     """
-    if not others:
-        return ()
-    tasks = number_rows(known, len(table))
     found, codes = [], {name: table.levels(name)[0] for name in others}
     for name in sorted(others, key=lambda name: codes[name].max()):
         finer = number_rows([tasks, codes[name]], len(table))
