@@ -22,7 +22,7 @@ _TESTS = (
 )
 _EXPERTS = {
     "simple": "The curves are Bayesian regressions: straight, with a bend or an interaction only "
-    "where the data call for one. Each branch has a constant share and constant noise.",
+    "where the data call for one. Each branch has constant noise.",
     "networks": "The curves are small neural networks. A branch's noise may change along them.",
 }
 

@@ -78,7 +78,7 @@ RECORDS = {
     ),
     "limit": RecordType("analyses.branches.limits:Limit", "side value edge inner"),
     "simple experts": RecordType(
-        "analyses.branches.terms:SimpleExperts", "terms weights scales shares"
+        "analyses.branches.terms:SimpleExperts", "terms weights scales gate"
     ),
     "search model": RecordType(
         "analyses.search:SearchModel", "encoding family params weights outcome"

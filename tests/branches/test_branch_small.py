@@ -9,6 +9,7 @@ import covjax
 from benchmarks.branch_tables import RECORDINGS, parallel_lines, recorded, single
 from benchmarks.branches import accuracy
 from covjax.analyses.branches.regressions import Design, Part, State, step
+from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import INTERCEPT, SLOPES
 
 
@@ -22,7 +23,9 @@ def test_errors_and_evidence_are_those_of_a_gaussian_process(rng):
     rows, noise, priors = 20, np.array([0.2, 0.5]), np.array([2, 0.7, 0.3])
     x, y, labels = rng.normal(size=(rows, 2)), rng.normal(size=rows), np.arange(rows) % 2
     design = Design.of([Part(INTERCEPT, (0, 1)), Part(SLOPES), Part((0,), (1,))], x, 2)
-    _, found = step(design, y, State(np.eye(2)[labels].T[None], noise[None], priors[None]))
+    sample = Observations.of(x, y, np.arange(rows))
+    state = State.start(design, sample, np.eye(2)[labels].T[None])
+    _, found = step(design, sample, state._replace(noise=noise[None], priors=priors[None]))
 
     variances, own = design.members @ priors, design.columns[labels, np.arange(rows)]
     covariance = own * variances @ own.T + np.diag(noise[labels])

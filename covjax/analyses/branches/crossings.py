@@ -15,6 +15,8 @@ from covjax.analyses.branches.mixtures import Solution, evaluate, log_likelihood
 from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 
+# These were chosen on made-up development problems with crossing curves. The lengths are in
+# standard deviations of the inputs.
 _ROWS = 300
 _WEIGHED_UNITS = 1000
 _BEAM = 32
@@ -53,7 +55,11 @@ def most_plausible(mixtures: Sequence[Mixture], sample: Observations, points: np
     def score(mixture: Mixture) -> float:
         curves = _deviations(mixture)[rows] / spread
         smoothness = max(
-            _evidence(np.sum(solve_triangular(f, curves, lower=True) ** 2), f, curves.shape[1])
+            _evidence(
+                np.sum(solve_triangular(f, curves, lower=True, check_finite=False) ** 2),
+                f,
+                curves.shape[1],
+            )
             for f in factors
         )
         fit = np.mean([log_likelihood(m, sample) for m in (mixture, steadied(mixture, sample))])
@@ -71,18 +77,18 @@ def _smoothest(mixture: Mixture, points: np.ndarray, rows: np.ndarray) -> np.nda
     """For every row, the expert that lies on each smooth curve through `rows`."""
     spread, kernels = _process(mixture, points, rows)
     values = np.sort(_deviations(mixture)[rows]) / spread
-    evidence, tracks = zip(*(_track(values, kernel) for kernel in kernels), strict=True)
-    best = int(np.argmax(evidence))
-    weights = np.linalg.solve(kernels[best], tracks[best])
+    best, tracks = _track(values, np.linalg.cholesky(kernels))
+    weights = np.linalg.solve(kernels[best], tracks)
     curves = _kernel(points, points[rows], _LENGTHS[best]) @ weights
     return np.take_along_axis(mixture.median.argsort(axis=1), _ranks(curves), axis=1)
 
 
-def _process(mixture: Mixture, points: np.ndarray, rows: np.ndarray) -> tuple[float, list]:
+def _process(mixture: Mixture, points: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
     """The spread of the deviations at `rows` and, in that unit, their covariance at each length."""
     spread = _deviations(mixture)[rows].std() + 1e-9
     noise = np.diag((mixture.scale[rows].mean(axis=1) / spread) ** 2 + 1e-3)
-    return spread, [_kernel(points[rows], points[rows], ls) + noise for ls in _LENGTHS]
+    lengths = np.array(_LENGTHS)[:, None, None]
+    return spread, _kernel(points[rows], points[rows], lengths) + noise
 
 
 def _alike(order: np.ndarray, other: np.ndarray) -> bool:
@@ -91,26 +97,32 @@ def _alike(order: np.ndarray, other: np.ndarray) -> bool:
     return bool(np.unique(names, axis=0, return_counts=True)[1].max() > 0.99 * len(names))
 
 
-def _track(values: np.ndarray, kernel: np.ndarray) -> tuple[float, np.ndarray]:
-    """Deal each row's ascending `values` to the curves. Gives the log evidence and the curves.
+def _track(values: np.ndarray, factors: np.ndarray) -> tuple[int, np.ndarray]:
+    """Deal each row's ascending `values` to the curves. Gives the best kernel, and its curves.
 
-    This is a beam search. Each hypothesis predicts the next row from those before it, and goes on
-    in the predicted order and with each pair of adjacent values exchanged.
+    This is a beam search, for the Cholesky `factors` of all kernels at once. Each hypothesis
+    predicts the next row from those before it, and goes on in the predicted order and with each
+    pair of adjacent values exchanged.
     """
-    factor, count = np.linalg.cholesky(kernel), values.shape[1]
+    (rows, count), kernels = values.shape, np.arange(len(factors))[:, None]
     exchanges = np.tile(np.arange(count), (count, 1))
     for low in range(count - 1):
         exchanges[low + 1, [low, low + 1]] = low + 1, low
-    surprises, costs = np.zeros((1, count, len(values))), np.zeros(1)
-    for row, loads in enumerate(factor):
-        expected = surprises[..., :row] @ loads[:row]
-        options = values[row, exchanges[: count if row else 1, _ranks(expected)]]
-        errors = (options - expected) / loads[row]
-        totals = costs + np.sum(errors**2, axis=2)
-        kept = np.unravel_index(totals.argsort(axis=None)[:_BEAM], totals.shape)
-        surprises, costs = surprises[kept[1]], totals[kept]
-        surprises[..., row] = errors[kept]
-    return _evidence(costs[0], factor, count), factor @ surprises[0].T
+    # The axes are kernels, hypotheses, curves, and the rows that have been dealt.
+    surprises, costs = np.zeros((len(factors), 1, count, rows)), np.zeros((len(factors), 1))
+    for row in range(rows):
+        past = surprises.reshape(len(factors), -1, rows)[..., :row]
+        expected = (past @ factors[:, row, :row, None]).reshape(surprises.shape[:3])
+        options = values[row, exchanges[: count if row else 1]][:, _ranks(expected)]
+        errors = (options - expected) / factors[:, row, row, None, None]
+        totals = costs + np.einsum("okhc,okhc->okh", errors, errors)
+        cheapest = totals.transpose(1, 0, 2).reshape(len(factors), -1).argsort(axis=1)
+        option, parent = np.divmod(cheapest[:, :_BEAM], costs.shape[1])
+        surprises, costs = surprises[kernels, parent], totals[option, kernels, parent]
+        surprises[..., row] = errors[option, kernels, parent]
+    evidence = [_evidence(cost, f, count) for cost, f in zip(costs[:, 0], factors, strict=True)]
+    best = int(np.argmax(evidence))
+    return best, factors[best] @ surprises[best, 0].T
 
 
 def _outwards(points: np.ndarray, first: np.intp) -> list[int]:
@@ -145,5 +157,5 @@ def gap_directions(solution: Solution, sample: Observations) -> np.ndarray:
     return points / np.sqrt(points.var(axis=0).sum() + 1e-30)
 
 
-def _kernel(a: np.ndarray, b: np.ndarray, length: float) -> np.ndarray:
+def _kernel(a: np.ndarray, b: np.ndarray, length: float | np.ndarray) -> np.ndarray:
     return 1 + a @ b.T + _AMPLITUDE * np.exp(-cdist(a, b, "sqeuclidean") / (2 * length**2))

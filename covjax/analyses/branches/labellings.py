@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covjax.analyses.branches.regressions import Regressions
+from covjax.analyses.branches.races import Regressions
 
 # Three times as many found no more branches on development tables of 100 rows.
 _STARTS = 27
@@ -45,6 +45,12 @@ def crossed(
             layers = np.where(_random_side(inputs, rng), _exchange(count, rng)[layers], layers)
         labels.append(layers)
     return _as_chances(labels, count)
+
+
+def levelled(targets: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Starts for branches that take over from each other along an input: bands of the target."""
+    shares = rng.dirichlet(np.full(count, 4), _STARTS // 3)
+    return _as_chances([_layers(targets, each) for each in shares], count)
 
 
 def shaken(inputs: np.ndarray, fit: Regressions, rng: np.random.Generator) -> np.ndarray:

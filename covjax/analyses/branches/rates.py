@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
-from covjax.analyses.branches.regressions import Design, Part, State, settle
+from covjax.analyses.branches.races import settle
+from covjax.analyses.branches.regressions import Design, Part, State
 from covjax.analyses.branches.rounding import Ladder, Transform, transforms
+from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import INTERCEPT
 
 # In standard errors: how empty the gaps between whole cases must be for a closer look.
@@ -145,6 +147,11 @@ def _as_counts(reading: _Reading, step: float, targets: np.ndarray) -> tuple[flo
         chances = softmax(joint, axis=1)
     if np.sqrt(blur) > (_MOST_BLUR_IF_KNOWN if np.ptp(sizes) else _MOST_BLUR):
         return -np.inf, step
+    # The rungs must matter: the same law, spread evenly between them, has to fit clearly worse.
+    nearest = np.abs(distances - shift).argmin(axis=1)
+    evenly = law[nearest] + np.log(values / step) - shift
+    if np.sum(logsumexp(joint, axis=1) - evenly) < _CLEARLY:
+        return -np.inf, step
     # From the density of the values' logarithms to that of the targets.
     slopes = (reading.targets(1.001 * values, sizes) - targets) / 0.001
     likelihood = logsumexp(joint, axis=1) - np.log(slopes.clip(min=1e-100))
@@ -171,6 +178,7 @@ def _as_levels(targets: np.ndarray) -> float:
     """The held-out log likelihood of the targets as two to four Gaussian branches."""
     spread = targets.std() or 1.0
     scaled = (targets - targets.mean()) / spread
+    sample = Observations.of(np.zeros((len(scaled), 1)), scaled, np.arange(len(scaled)))
     # Steps that do not clearly beat one Gaussian could not pass for branches either.
     best = _CLEARLY - len(targets) * (np.log(2 * np.pi) + 1) / 2
     for count in 2, 3, 4:
@@ -178,9 +186,9 @@ def _as_levels(targets: np.ndarray) -> float:
         low, high = np.quantile(scaled, [0.01, 0.99])
         cuts = np.quantile(scaled, shares), low + shares * (high - low)
         chances = np.array([np.eye(count)[np.digitize(scaled, cut)].T for cut in cuts])
-        design = Design.of([Part(INTERCEPT, tuple(range(count)))], scaled[:, None], count)
-        state = State(chances, np.full((len(cuts), count), 0.1), np.ones((len(cuts), 1)))
+        design = Design.of([Part(INTERCEPT, tuple(range(count)))], sample.inputs, count)
+        state = State.start(design, sample, chances)
         # Only the levels are held out, so the shares and the noise pay Akaike's price.
-        likelihood = settle(design, scaled, state, [25]).row_likelihoods.sum()
+        likelihood = settle(design, sample, state, [25]).posterior.likelihoods.sum()
         best = max(best, likelihood - (2 * count - 1))
     return float(best - len(targets) * np.log(spread))

@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax, xlogy
+from scipy.special import xlogy
 
-from covjax.analyses.branches.terms import SimpleExperts, Term, plain_mixture, term_columns
+from covjax.analyses.branches.sample import Observations
+from covjax.analyses.branches.terms import Term, term_columns
+from covjax.models.counts import count_log_density
 from covjax.models.experts import MIN_SCALE, Mixture
 
 # The density of a row that belongs to no branch: 1% of the rows, over 10 standard deviations.
@@ -20,10 +22,13 @@ _STRAY = 1e-3
 _PRIOR_ROWS = 6
 # A branch's level may be anywhere within the target's range.
 _LEVEL_VARIANCE = 2.0
-# Chosen on development draws of `benchmarks.branch_tables`, at 100 rows.
-_HARD_STEPS = 8
-_HARD_VARIANCE = 0.3  # as a share of the mean squared distance to the nearest curve
-_LAPS = (4, 5, 6, 6)
+# The log odds of a branch may change by about three over a standard deviation of an input.
+_GATE_VARIANCE = 9.0
+_GATE_STEPS = 3
+# A count far above its curve pulls as if it were this many times the curve, or EM would overshoot.
+_MOST_RATIO = 4.0
+# Of the noise and the weights, in standardised units, before anything is fitted.
+_FIRST_VARIANCE = 0.1
 
 
 class Part(NamedTuple):
@@ -43,21 +48,27 @@ class Design(NamedTuple):
     Attributes:
         columns: (branches, rows, weights), zero where a weight is not the branch's.
         members: (weights, parts), true where a weight belongs to a part.
+        gate: (rows, inputs), what the shares may depend on. It has no columns if they are constant.
     """
 
     parts: Sequence[Part]
     columns: np.ndarray
     members: np.ndarray
+    gate: np.ndarray
 
     @classmethod
-    def of(cls, parts: Sequence[Part], inputs: np.ndarray, count: int) -> "Design":
+    def of(
+        cls, parts: Sequence[Part], inputs: np.ndarray, count: int, gated: bool = False
+    ) -> "Design":
         blocks = []
         for part in parts:
             copies = part.users(count)[:, :, None, None] * term_columns(part.term, inputs)
             blocks.append(np.concatenate(copies, axis=2))
         places = np.repeat(np.arange(len(parts)), [block.shape[2] for block in blocks])
         members = places[:, None] == np.arange(len(parts))
-        return cls(parts, np.concatenate(blocks, axis=2), members)
+        return cls(
+            parts, np.concatenate(blocks, axis=2), members, inputs if gated else inputs[:, :0]
+        )
 
 
 class State(NamedTuple):
@@ -67,11 +78,27 @@ class State(NamedTuple):
         chances: (starts, branches, rows). A stray row's chances add up to less than one.
         noise: (starts, branches), as variances.
         priors: (starts, parts), the variance of each part's weights.
+        gate: (starts, branches, 1 + gate's inputs), the coefficients of the log shares.
+        fitted: (starts, branches, rows), around which the likelihood of counts is made Gaussian.
     """
 
     chances: np.ndarray
     noise: np.ndarray
     priors: np.ndarray
+    gate: np.ndarray
+    fitted: np.ndarray
+
+    @classmethod
+    def start(cls, design: Design, sample: Observations, chances: np.ndarray) -> "State":
+        """Starts from these chances, with nothing else fitted yet."""
+        starts, count, _ = chances.shape
+        return cls(
+            chances,
+            np.full((starts, count), _FIRST_VARIANCE),
+            np.full((starts, len(design.parts)), _FIRST_VARIANCE),
+            np.zeros((starts, count, 1 + design.gate.shape[1])),
+            np.broadcast_to(sample.targets, chances.shape),
+        )
 
 
 class Posterior(NamedTuple):
@@ -79,35 +106,100 @@ class Posterior(NamedTuple):
 
     Attributes:
         errors, variances: (starts, branches, rows), of each row's prediction without that row.
+            For counts, the variances leave out the Poisson noise.
+        log_shares: (starts, branches, rows).
+        likelihoods: (starts, rows), the log density of each row, predicted without it.
         evidence: a lower bound on the log marginal likelihood, at the state's variances.
     """
 
     weights: np.ndarray
-    shares: np.ndarray
     errors: np.ndarray
     variances: np.ndarray
+    log_shares: np.ndarray
+    likelihoods: np.ndarray
     evidence: np.ndarray
 
 
-def step(design: Design, targets: np.ndarray, state: State) -> tuple[State, Posterior]:
+def step(design: Design, sample: Observations, state: State) -> tuple[State, Posterior]:
     """Fit the regressions, then assign each row by the predictions that were made without it."""
-    solved = _solve(design, targets, state)
-    errors, doubts = _leave_one_out(design, state, solved)
-    variances = state.noise[:, :, None] + doubts
-    sizes = state.chances.sum(axis=2) + 1
-    shares = sizes / sizes.sum(axis=1, keepdims=True)
+    solved = _solve(design, sample, state)
+    shifts, doubts = _leave_one_out(design, state, solved)
+    medians, variances = solved.fitted - shifts, state.noise[:, :, None] + doubts
+    gate, log_shares = _gate(design, state)
 
-    density = shares[:, :, None] * normal_density(errors, variances)
-    chances = density / (density.sum(axis=1, keepdims=True) + _STRAY)
-    evidence = _evidence(design, state, solved, shares)
-    following = State(chances, _noise(state, solved), _priors(design, state, solved))
-    return following, Posterior(solved.weights, shares, errors, variances, evidence)
+    joint = np.exp(log_shares + _log_density(sample, medians, variances))
+    density = joint.sum(axis=1) + _STRAY
+    noise, priors = _noise(state, solved), _priors(design, state, solved)
+    following = State(joint / density[:, None], noise, priors, gate, solved.fitted)
+    fit = log_shares + _log_density(sample, solved.fitted, state.noise[:, :, None])
+    evidence = _evidence(design, state, solved, fit) - _gate_price(design, gate, log_shares)
+    errors = sample.targets - medians
+    posterior = Posterior(solved.weights, errors, variances, log_shares, np.log(density), evidence)
+    return following, posterior
+
+
+def as_gaussian(sample: Observations, state: State) -> tuple[np.ndarray, np.ndarray]:
+    """The targets that each branch is fitted to, and their variances.
+
+    For counts, these are the working values of iteratively reweighted least squares.
+    """
+    noise = state.noise[..., None]
+    if sample.counts is None:
+        targets, variances = np.broadcast_arrays(sample.targets, noise)
+        return targets, variances
+    cases, offsets, spreads, _ = sample.counts
+    means = np.exp(np.clip(offsets + spreads * state.fitted, -7, 25))
+    ratios = np.minimum(cases / means, np.maximum(_MOST_RATIO, _MOST_RATIO / means))
+    return state.fitted + (ratios - 1) / spreads, noise + 1 / (means * spreads**2)
+
+
+def _log_density(sample: Observations, medians: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Of each standardised target. A count's probability is spread over its step in that unit."""
+    if sample.counts is None:
+        squares = np.minimum((sample.targets - medians) ** 2 / variances, 1000)
+        return -(squares + np.log(2 * np.pi * variances)) / 2
+    cases, offsets, spreads, _ = sample.counts
+    mixture = Mixture(medians, np.sqrt(variances), 0, 0, 0, 0)
+    chances = count_log_density(mixture, cases, offsets, spreads, np.positive, np.positive, np)
+    return chances + np.log((cases + 0.5) * spreads)
+
+
+def _gate(design: Design, state: State) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients of the log shares, and those at each row."""
+    rows, inputs = design.gate.shape
+    if not inputs:
+        sizes = state.chances.sum(axis=2, keepdims=True) + 1
+        logits = np.log(sizes / sizes.sum(axis=1, keepdims=True))
+        return logits, np.broadcast_to(logits, state.chances.shape)
+    # Böhning's bound on the curvature of a multinomial regression gives steps that always gain.
+    columns, gate = np.column_stack([np.ones(rows), design.gate]), state.gate
+    inverse = np.linalg.inv(columns.T @ columns / 2 + np.eye(1 + inputs) / _GATE_VARIANCE)
+    present = state.chances.sum(axis=1, keepdims=True)
+    for _ in range(_GATE_STEPS):
+        surprise = state.chances - present * np.exp(_normalised(gate @ columns.T))
+        gate = gate + (surprise @ columns - gate / _GATE_VARIANCE) @ inverse
+    return gate, _normalised(gate @ columns.T)
+
+
+def _gate_price(design: Design, gate: np.ndarray, log_shares: np.ndarray) -> np.ndarray:
+    """What integrating out the gate's slopes costs, by Laplace's approximation for each."""
+    count, shares = gate.shape[1], np.exp(log_shares)
+    information = (shares * (1 - shares)) @ design.gate**2
+    volume = np.log1p(2 * _GATE_VARIANCE * information) * (count - 1) / count
+    return np.sum(gate[..., 1:] ** 2 / _GATE_VARIANCE + volume, axis=(1, 2)) / 2
+
+
+def _normalised(logits: np.ndarray) -> np.ndarray:
+    """Log probabilities over the branches."""
+    logits = logits - logits.max(axis=1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
 
 
 class _Solved(NamedTuple):
     """The weights' Gaussian posterior, and what it gives at each start, branch and row.
 
     Attributes:
+        variances: each row's noise, with any Poisson noise.
         precisions: each row's weight in each branch's regression.
         spread: the design's columns times the covariance.
         doubts: the variance of each fitted value.
@@ -115,29 +207,35 @@ class _Solved(NamedTuple):
 
     weights: np.ndarray
     covariance: np.ndarray
+    variances: np.ndarray
     precisions: np.ndarray
+    fitted: np.ndarray
     residuals: np.ndarray
     spread: np.ndarray
     doubts: np.ndarray
 
 
-def _solve(design: Design, targets: np.ndarray, state: State) -> _Solved:
+def _solve(design: Design, sample: Observations, state: State) -> _Solved:
     count, rows, size = design.columns.shape
     stacked, starts = design.columns.reshape(-1, size), len(state.noise)
-    precisions = state.chances / state.noise[:, :, None]
+    targets, variances = as_gaussian(sample, state)
+    precisions = state.chances / variances
     weighted = stacked.T * precisions.reshape(starts, 1, -1)
     information = weighted @ stacked
     information[:, range(size), range(size)] += 1 / (state.priors @ design.members.T)
     covariance = np.linalg.inv(information)
-    weights = np.einsum("sij,sj->si", covariance, weighted @ np.tile(targets, count))
-    residuals = targets - (weights @ stacked.T).reshape(starts, count, rows)
+    pulls = (precisions * targets).reshape(starts, -1) @ stacked
+    weights = np.einsum("sij,sj->si", covariance, pulls)
+    fitted = (weights @ stacked.T).reshape(starts, count, rows)
     spread = (stacked @ covariance).reshape(starts, count, rows, size)
     doubts = np.einsum("skrw,krw->skr", spread, design.columns)
-    return _Solved(weights, covariance, precisions, residuals, spread, doubts)
+    return _Solved(
+        weights, covariance, variances, precisions, fitted, targets - fitted, spread, doubts
+    )
 
 
 def _leave_one_out(design: Design, state: State, solved: _Solved) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's error and doubt in each branch, had the row been left out.
+    """How far each row has pulled each branch, and the doubt there had the row been left out.
 
     This is Sherman and Morrison's formula, which is exact for a row that has just one branch.
     """
@@ -147,16 +245,17 @@ def _leave_one_out(design: Design, state: State, solved: _Solved) -> tuple[np.nd
     pull = np.einsum("skr,krw->srw", solved.precisions * solved.residuals, design.columns)
     shift = np.einsum("skrw,srw->skr", solved.spread, pull)
     lost = overlap**2 * solved.precisions.sum(axis=1, keepdims=True)
-    return solved.residuals + shift / (1 - leverage), solved.doubts + lost / (1 - leverage)
+    return shift / (1 - leverage), solved.doubts + lost / (1 - leverage)
 
 
-def _evidence(design: Design, state: State, solved: _Solved, shares: np.ndarray) -> np.ndarray:
-    """The variational lower bound, with the weights at their best for these chances."""
+def _evidence(design: Design, state: State, solved: _Solved, fit: np.ndarray) -> np.ndarray:
+    """The variational lower bound, with the weights at their best for these chances.
+
+    `fit` is the log of each branch's share times its density, at each row.
+    """
     priors = state.priors @ design.members.T
     strays = np.maximum(1 - state.chances.sum(axis=1), 0)
-    constants = np.log(shares / np.sqrt(2 * np.pi * state.noise))
-    fit = state.chances * constants[:, :, None] - solved.precisions * solved.residuals**2 / 2
-    rows = np.sum(fit - xlogy(state.chances, state.chances), axis=1)
+    rows = np.sum(state.chances * fit - xlogy(state.chances, state.chances), axis=1)
     rows += strays * math.log(_STRAY) - xlogy(strays, strays)
     penalty = np.sum(solved.weights**2 / priors + np.log(priors), axis=1)
     return rows.sum(axis=1) + (np.linalg.slogdet(solved.covariance)[1] - penalty) / 2
@@ -164,8 +263,9 @@ def _evidence(design: Design, state: State, solved: _Solved, shares: np.ndarray)
 
 def _noise(state: State, solved: _Solved) -> np.ndarray:
     """Each branch's sum of squares over its degrees of freedom."""
-    squares = np.sum(state.chances * solved.residuals**2, axis=2)
-    freedom = np.sum(state.chances - solved.precisions * solved.doubts, axis=2).clip(min=0)
+    own = state.noise[:, :, None] / solved.variances  # the part that is not Poisson noise
+    squares = np.sum(state.chances * (own * solved.residuals) ** 2, axis=2)
+    freedom = np.sum(own * (state.chances - solved.precisions * solved.doubts), axis=2).clip(min=0)
     pooled = squares.sum(axis=1, keepdims=True) / freedom.sum(axis=1, keepdims=True).clip(min=1)
     return (squares + _PRIOR_ROWS * pooled) / (freedom + _PRIOR_ROWS) + MIN_SCALE**2
 
@@ -177,65 +277,3 @@ def _priors(design: Design, state: State, solved: _Solved) -> np.ndarray:
     priors = (solved.weights**2 @ design.members / determined.clip(min=1e-6)).clip(1e-5, 10)
     priors[:, 0] = _LEVEL_VARIANCE
     return priors
-
-
-def normal_density(errors: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    return np.exp(-np.minimum(errors**2 / variances, 200) / 2) / np.sqrt(2 * np.pi * variances)
-
-
-class Regressions(NamedTuple):
-    """One fitted mixture: a `State` and a `Posterior` without their first axis."""
-
-    design: Design
-    state: State
-    posterior: Posterior
-
-    @property
-    def branches(self) -> int:
-        return len(self.state.noise)
-
-    @property
-    def row_likelihoods(self) -> np.ndarray:
-        """The log density of each row, predicted without it."""
-        density = normal_density(self.posterior.errors, self.posterior.variances)
-        return np.log(self.posterior.shares @ density + _STRAY)
-
-    def held_out(self, targets: np.ndarray) -> Mixture:
-        """The branches at each of the fitted rows, as predicted without that row."""
-        _, shares, errors, variances, _ = self.posterior
-        return plain_mixture((targets - errors).T, np.sqrt(variances).T, shares)
-
-    def experts(self) -> SimpleExperts:
-        """The fit in the form that predicts other rows, and that is saved."""
-        blocks = []
-        for part, members in zip(self.design.parts, self.design.members.T, strict=True):
-            users = part.users(self.branches)
-            blocks.append(self.posterior.weights[members].reshape(len(users), -1).T @ users)
-        terms = [part.term for part in self.design.parts]
-        scales = np.sqrt(self.state.noise)
-        return SimpleExperts(terms, np.vstack(blocks), scales, self.posterior.shares)
-
-
-def race(design: Design, targets: np.ndarray, state: State) -> Regressions:
-    """The best of many starts. After each lap, the better third of them go on.
-
-    EM alone soon blurs narrow branches into one wide one. So it begins with steps in which each
-    row goes almost wholly to its nearest curve, as in k-means.
-    """
-    for _ in range(_HARD_STEPS):
-        state, posterior = step(design, targets, state)
-        squares = posterior.errors**2
-        variance = _HARD_VARIANCE * squares.min(axis=1).mean(axis=1) + MIN_SCALE**2
-        state = state._replace(chances=softmax(-squares / variance[:, None, None] / 2, axis=1))
-    return settle(design, targets, state, _LAPS)
-
-
-def settle(design: Design, targets: np.ndarray, state: State, laps: Sequence[int]) -> Regressions:
-    """Run EM for `laps` of so many steps each, and give the start with the most evidence."""
-    for steps in laps:
-        for _ in range(steps):
-            state, posterior = step(design, targets, state)
-        order = np.argsort(-posterior.evidence, kind="stable")
-        state = State(*(field[order[: math.ceil(len(order) / 3)]] for field in state))
-    best = State(*(field[0] for field in state))
-    return Regressions(design, best, Posterior(*(field[order[0]] for field in posterior)))

@@ -4,14 +4,16 @@ Each value is spread evenly over its step. Noise as wide as a period removes wha
 period, and leaves wider valleys.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-# In standard errors of a difference of counts.
-_STANDS_OUT = 2.5
+# In standard errors of a difference of counts. The second is for small tables, but among many
+# distinct values it would pick out chance peaks too.
+_STANDS_OUT = (2.5, 1.8)
 # The logarithms of 1, 2 and 3 have gaps in this ratio, and no neighbouring gaps differ more.
 _UNEVEN_GAPS = 1.75
 
@@ -69,8 +71,8 @@ def unrounded(targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def find_heaps(targets: np.ndarray) -> Ladder | None:
     """Favourite values, such as tens among blood pressures, before or after a transform."""
     values, counts = np.unique(targets, return_counts=True)
-    for transform in transforms(targets):
-        if step := heap_step(transform.undo(values), counts):
+    for least, transform in itertools.product(_STANDS_OUT, transforms(targets)):
+        if step := heap_step(transform.undo(values), counts, least):
             return Ladder(transform, step)
     return None
 
@@ -84,14 +86,15 @@ def transforms(targets: np.ndarray) -> Iterator[Transform]:
         yield _ROOT
 
 
-def heap_step(values: np.ndarray, counts: np.ndarray) -> float:
+def heap_step(values: np.ndarray, counts: np.ndarray, least: float) -> float:
     """The distance between favourite values, such as tens among blood pressures; or 0.
 
     Heaps are evenly spaced values that far outnumber their neighbours. Unlike narrow branches,
     they have other values all the way between them, and about as many halfway as beside them.
+    A heap outnumbers its neighbours by `least` standard errors.
     """
     around = np.pad(counts, 1)
-    heaps = np.flatnonzero(_excess(counts, np.maximum(around[:-2], around[2:])) > _STANDS_OUT)
+    heaps = np.flatnonzero(_excess(counts, np.maximum(around[:-2], around[2:])) > least)
     if len(heaps) < 3:
         return 0.0
     distances = np.diff(values[heaps])
@@ -106,7 +109,7 @@ def heap_step(values: np.ndarray, counts: np.ndarray) -> float:
     on = np.abs(rungs - rungs.round()) < 0.06
     if _thins_out(rungs[~on] % 1, counts[~on]):
         return 0.0
-    return max(float(step), heap_step(values[on], counts[on]))  # tens among fives
+    return max(float(step), heap_step(values[on], counts[on], least))  # tens among fives
 
 
 def _thins_out(phases: np.ndarray, counts: np.ndarray) -> bool:

@@ -32,7 +32,6 @@ _SIMPLE_INPUTS = 40
 # Branches that each keep to a region of the inputs may be one curve with a step, which only the
 # networks can follow. Such steps had a kappa above 0.75 on development tables.
 _SORTED = 0.65
-_SORTED_Z = 4
 
 _FINAL_RESTARTS = 4
 # The shares may vary if that is this significant, and gains this much.
@@ -95,20 +94,19 @@ def _may_have_missed(branches: int, scores: list[HeldOut]) -> bool:
 def _try_simple_experts(sample: Observations, asked: Request) -> SimpleCount | None:
     """Their count, unless the table or its branches are of a kind that needs the networks."""
     rows, inputs = sample.inputs.shape
-    if sample.counts or sample.num_units < rows or rows > _SIMPLE_ROWS or inputs > _SIMPLE_INPUTS:
+    if sample.num_units < rows or rows > _SIMPLE_ROWS or inputs > _SIMPLE_INPUTS:
         return None
     simple = count_simply(sample, asked.most, asked.fixed, asked.seed)
     return simple if simple.sorting < _SORTED else None
 
 
 def _from_simple(simple: SimpleCount, whole: Observations, asked: Request) -> Solution:
-    """The simple experts' branches, which networks refit if rows are censored or shares vary."""
+    """The simple experts' branches, which networks refit if rows are censored."""
     if asked.method == "logcosh":
         return peel(whole, simple.verdict.branches, asked.seed, asked.runner)
-    # Where the branches are mixed everywhere, kappa's standard error is about 1 / √rows.
-    gated = simple.sorting * np.sqrt(len(simple.solution.mixture.median)) > _SORTED_Z
-    if not (gated or whole.sides.any()):
+    if not whole.sides.any():
         return _applied(simple.solution, whole)
+    gated = bool(np.ptp(simple.solution.mixture.logit, axis=0).any())
     trainer = MixtureTrainer(whole, asked.most, asked.seed, asked.runner, gated=gated)
     return _refitted(trainer, simple.solution, np.random.default_rng(asked.seed))
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from covjax.analyses.branches import labellings
-from covjax.analyses.branches.regressions import Design, Part, Regressions, State, race, settle
+from covjax.analyses.branches.races import Regressions, race, settle
+from covjax.analyses.branches.regressions import Design, Part, State, as_gaussian
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import INTERCEPT, SLOPES, curved_terms, term_columns
 
@@ -17,9 +18,7 @@ _MOST_SHAKES = 4
 _STEPS_FOR_A_TERM = 10
 # With at most this many measured inputs, the starts bend along all of them.
 _FEW_INPUTS = 3
-# In standardised units: the variance at which noise and weights start, and those that are tried
-# for a new term.
-_FIRST_VARIANCE = 0.1
+# In standardised units: the variances of its weights at which a new term is tried.
 _TRIAL_VARIANCES = np.array([0.003, 0.02, 0.1, 0.5])
 # A term may still pay once the rows have been assigned again.
 _WORTH_A_TRIAL = -2.0
@@ -29,7 +28,7 @@ class SimpleSearch:
     """Fits mixtures of simple experts to a sample whose rows are independent and measured."""
 
     def __init__(self, sample: Observations, rng: np.random.Generator) -> None:
-        self._inputs, self._targets, self._rng = sample.inputs, sample.targets, rng
+        self._sample, self._inputs, self._rng = sample, sample.inputs, rng
         curved = curved_terms(sample.inputs)
         self._columns = {term: term_columns(term, sample.inputs) for term in (SLOPES, *curved)}
         # A term is one choice among its kind, and brings a variance that is fitted to the data.
@@ -39,13 +38,14 @@ class SimpleSearch:
     def single(self) -> Regressions:
         """The one curve with the most evidence."""
         design = Design.of([Part(INTERCEPT), Part(SLOPES)], self._inputs, 1)
-        state = self._state(design, np.ones((1, 1, len(self._targets))))
-        return self._grown(settle(design, self._targets, state, [_STEPS_FOR_A_TERM]))
+        state = self._state(design, np.ones((1, 1, len(self._inputs))))
+        return self._grown(settle(design, self._sample, state, [_STEPS_FOR_A_TERM]))
 
     def one_more(self, single: Regressions, fewer: Regressions) -> Regressions:
         """The mixture with the most evidence that has a branch more than `fewer`.
 
         It may have parallel curves, unrelated planes or, along few inputs, unrelated curves.
+        Its shares may be constant, or depend on the inputs.
         """
         count, inputs = fewer.branches + 1, self._inputs
         each = tuple(range(count))
@@ -64,11 +64,16 @@ class SimpleSearch:
         worthwhile = bends and not settled and weights < len(inputs)
         for parts in [planes, curves] if worthwhile else [planes]:
             fits.append(self._best(parts, labellings.crossed(inputs, single, fewer, self._rng)))
+        if np.ptp(inputs) > 0:
+            fits.append(self._gated(max(fits, key=self.evidence)))
+            bands = labellings.levelled(self._sample.targets, count, self._rng)
+            design = Design.of(planes, inputs, count, gated=True)
+            fits.append(self._grown(race(design, self._sample, self._state(design, bands))))
         return max(fits, key=self.evidence)
 
     def evidence(self, fit: Regressions) -> float:
         """The log marginal likelihood, less the price of all that was chosen to fit the data."""
-        shares = (fit.branches - 1) * math.log(len(self._targets)) / 2  # as in Schwarz's criterion
+        shares = (fit.branches - 1) * math.log(len(self._inputs)) / 2  # as in Schwarz's criterion
         orders = math.lgamma(fit.branches + 1)  # the same fit, with its branches in another order
         terms = sum(self._prices.get(part.term, 0) for part in fit.design.parts)
         return float(fit.posterior.evidence) + orders - shares - terms
@@ -76,23 +81,30 @@ class SimpleSearch:
     def _best(self, parts: Sequence[Part], starts: np.ndarray) -> Regressions:
         """Race the starts, then shake the winner for as long as that leads to a better fit."""
         design = Design.of(parts, self._inputs, starts.shape[1])
-        best = self._grown(race(design, self._targets, self._state(design, starts)))
+        best = self._grown(race(design, self._sample, self._state(design, starts)))
         for _ in range(_MOST_SHAKES):
             state = self._state(best.design, labellings.shaken(self._inputs, best, self._rng), best)
-            rival = self._grown(race(best.design, self._targets, state))
+            rival = self._grown(race(best.design, self._sample, state))
             if self.evidence(rival) < self.evidence(best) + 1:
                 break
             best = rival
         return best
 
+    def _gated(self, fit: Regressions) -> Regressions:
+        """The same fit, with shares that depend on the inputs."""
+        design = fit.design._replace(gate=self._inputs)
+        state = self._state(design, fit.state.chances[None], fit)
+        return settle(design, self._sample, state, [_STEPS_FOR_A_TERM])
+
     def _state(self, design: Design, chances: np.ndarray, last: Regressions | None = None) -> State:
-        """Starts from `chances`, with the variances of the `last` fit as far as it has them."""
-        starts, count, _ = chances.shape
-        noise = np.full((starts, count), last.state.noise.mean() if last else _FIRST_VARIANCE)
-        priors = np.full((starts, len(design.parts)), _FIRST_VARIANCE)
-        if last:
-            priors[:, : len(last.state.priors)] = last.state.priors
-        return State(chances, noise, priors)
+        """Starts from `chances`, and from the `last` fit as far as it goes."""
+        state = State.start(design, self._sample, chances)
+        if last is None:
+            return state
+        state.noise[:] = last.state.noise.mean()
+        state.priors[:, : len(last.state.priors)] = last.state.priors
+        state.gate[..., : last.state.gate.shape[1]] = last.state.gate
+        return state._replace(fitted=np.broadcast_to(last.state.fitted, chances.shape))
 
     def _grown(self, fit: Regressions) -> Regressions:
         """Add the most promising term for as long as that raises the evidence."""
@@ -101,9 +113,9 @@ class SimpleSearch:
             if max(gains.values(), default=-np.inf) < _WORTH_A_TRIAL:
                 break
             parts = [*fit.design.parts, max(gains, key=gains.__getitem__)]
-            design = Design.of(parts, self._inputs, fit.branches)
+            design = Design.of(parts, self._inputs, fit.branches)._replace(gate=fit.design.gate)
             state = self._state(design, fit.state.chances[None], fit)
-            larger = settle(design, self._targets, state, [_STEPS_FOR_A_TERM])
+            larger = settle(design, self._sample, state, [_STEPS_FOR_A_TERM])
             if self.evidence(larger) <= self.evidence(fit):
                 break
             fit = larger
@@ -111,7 +123,7 @@ class SimpleSearch:
 
     def _gains(self, fit: Regressions) -> dict[Part, float]:
         """The evidence that each further part would add, if no row changed its branch."""
-        labels, precision = _precision(fit)
+        labels, targets, precision = _given_branches(fit, self._sample)
         each, present = tuple(range(fit.branches)), set(fit.design.parts)
         sharing = [(), *((branch,) for branch in each)] if fit.branches > 1 else [()]
         by_width: dict[int, list[Part]] = {}
@@ -123,19 +135,21 @@ class SimpleSearch:
         gains = {}
         for parts in filter(None, by_width.values()):
             columns = np.array([self._columns[term] * masks[owners] for term, owners in parts])
-            for part, gain in zip(parts, _added(columns, precision, self._targets), strict=True):
+            for part, gain in zip(parts, _added(columns, precision, targets), strict=True):
                 gains[part] = gain - self._prices.get(part.term, -_WORTH_A_TRIAL)
         return gains
 
 
-def _precision(fit: Regressions) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's likeliest branch and, given those, the inverse of the targets' covariance."""
+def _given_branches(fit: Regressions, sample: Observations) -> tuple[np.ndarray, ...]:
+    """Each row's likeliest branch and, given those, the targets and their inverse covariance."""
     labels = fit.state.chances.argmax(axis=0)
-    columns = fit.design.columns[labels, np.arange(len(labels))]
-    weights = fit.state.chances.max(axis=0) / fit.state.noise[labels]
+    own = labels, np.arange(len(labels))
+    targets, variances = as_gaussian(sample, fit.state)
+    columns, weights = fit.design.columns[own], fit.state.chances[own] / variances[own]
     weighted = columns.T * weights
     information = weighted @ columns + np.diag(1 / (fit.design.members @ fit.state.priors))
-    return labels, np.diag(weights) - weighted.T @ np.linalg.solve(information, weighted)
+    precision = np.diag(weights) - weighted.T @ np.linalg.solve(information, weighted)
+    return labels, targets[own], precision
 
 
 def _added(columns: np.ndarray, precision: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 from covjax.analyses.branches import counting
 from covjax.analyses.branches.counting import Count, HeldOut
 from covjax.analyses.branches.mixtures import Solution
-from covjax.analyses.branches.regressions import Regressions
+from covjax.analyses.branches.races import Regressions
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.simple import SimpleSearch
 from covjax.analyses.branches.valleys import neighbours_branch, valley_scores
@@ -69,6 +69,8 @@ def _uneven_noise(single: Regressions, sample: Observations) -> float:
 
     Without this, a fan of rows would be fitted better by two lines that part.
     """
+    if sample.counts:  # Their noise is mostly Poisson, which the likelihood knows.
+        return 0.0
     rows, width = sample.inputs.shape
     squares = single.posterior.errors[0] ** 2 / single.posterior.variances[0]
     squares = squares * single.state.chances[0] + 1e-12  # a stray row has no say
@@ -81,8 +83,8 @@ def _uneven_noise(single: Regressions, sample: Observations) -> float:
 
 def _held_out(fit: Regressions, evidence: float, sample: Observations) -> HeldOut:
     """Each row's scores. The likelihoods add up to the evidence, which has paid for the search."""
-    likelihoods = fit.row_likelihoods
-    likelihoods += (evidence - likelihoods.sum()) / len(likelihoods)
+    unpaid = fit.posterior.likelihoods
+    likelihoods = unpaid + (evidence - unpaid.sum()) / len(unpaid)
     sizes = np.bincount(fit.state.chances.argmax(axis=0), minlength=fit.branches)
     if fit.branches == 1 or sizes.min() < _FEWEST_ROWS:
         return HeldOut(likelihoods, np.zeros((len(likelihoods), 3)))
@@ -99,4 +101,4 @@ def _sorting(fit: Regressions, sample: Observations) -> float:
     if fit.branches == 1:
         return 0.0
     differ = np.mean(_neighbours(fit, sample) != fit.state.chances.argmax(axis=0))
-    return float(1 - differ / (1 - np.sum(fit.posterior.shares**2)))
+    return float(1 - differ / (1 - np.sum(np.exp(fit.posterior.log_shares).mean(axis=1) ** 2)))

@@ -27,26 +27,30 @@ _MOST_PAIRED = 12
 
 
 class SimpleExperts(NamedTuple):
-    """Fitted branches with constant noise and shares, in standardised units.
+    """Fitted branches with constant noise, in standardised units.
 
     Attributes:
         weights: (columns of all the terms, branches).
-        scales, shares: (branches,).
+        scales: (branches,).
+        gate: (branches, 1 + inputs), the coefficients of the log shares. If the shares are
+            constant, it has the first column only.
     """
 
     terms: Sequence[Term]
     weights: np.ndarray
     scales: np.ndarray
-    shares: np.ndarray
+    gate: np.ndarray
 
     def predict(self, inputs: np.ndarray) -> Mixture:
         columns = np.hstack([term_columns(term, inputs) for term in self.terms])
-        return plain_mixture(columns @ self.weights, self.scales, self.shares)
+        slopes = self.gate[:, 1:]
+        logits = self.gate[:, 0] + inputs[:, : slopes.shape[1]] @ slopes.T
+        return plain_mixture(columns @ self.weights, self.scales, logits)
 
 
-def plain_mixture(medians: np.ndarray, scales: np.ndarray, shares: np.ndarray) -> Mixture:
+def plain_mixture(medians: np.ndarray, scales: np.ndarray, logits: np.ndarray) -> Mixture:
     """Branches with symmetric noise, whose rows are independent."""
-    fields = medians, scales, np.log(shares), 0.0, _TAIL, 0.0
+    fields = medians, scales, logits, 0.0, _TAIL, 0.0
     return Mixture(*(np.broadcast_to(field, medians.shape) for field in fields))
 
 

@@ -1,0 +1,70 @@
+"""From many starts of EM to one fitted mixture of regressions."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from covjax.analyses.branches.regressions import Design, Posterior, State, step
+from covjax.analyses.branches.sample import Observations
+from covjax.analyses.branches.terms import SimpleExperts, plain_mixture
+from covjax.models.experts import MIN_SCALE, Mixture
+
+# Chosen on development draws of `benchmarks.branch_tables`, at 100 rows.
+_HARD_STEPS = 8
+_HARD_VARIANCE = 0.3  # as a share of the mean squared distance to the nearest curve
+_LAPS = (4, 5, 6, 6)
+
+
+class Regressions(NamedTuple):
+    """One fitted mixture: a `State` and a `Posterior` without their first axis."""
+
+    design: Design
+    state: State
+    posterior: Posterior
+
+    @property
+    def branches(self) -> int:
+        return len(self.state.noise)
+
+    def held_out(self, targets: np.ndarray) -> Mixture:
+        """The branches at each of the fitted rows, as predicted without that row."""
+        _, errors, variances, log_shares, *_ = self.posterior
+        return plain_mixture((targets - errors).T, np.sqrt(variances).T, log_shares.T)
+
+    def experts(self) -> SimpleExperts:
+        """The fit in the form that predicts other rows, and that is saved."""
+        blocks = []
+        for part, members in zip(self.design.parts, self.design.members.T, strict=True):
+            users = part.users(self.branches)
+            blocks.append(self.posterior.weights[members].reshape(len(users), -1).T @ users)
+        terms = [part.term for part in self.design.parts]
+        scales = np.sqrt(self.state.noise)
+        return SimpleExperts(terms, np.vstack(blocks), scales, self.state.gate)
+
+
+def race(design: Design, sample: Observations, state: State) -> Regressions:
+    """The best of many starts. After each lap, the better third of them go on.
+
+    EM alone soon blurs narrow branches into one wide one. So it begins with steps in which each
+    row goes almost wholly to its nearest curve, as in k-means.
+    """
+    for _ in range(_HARD_STEPS):
+        state, posterior = step(design, sample, state)
+        squares = posterior.errors**2
+        variance = _HARD_VARIANCE * squares.min(axis=1).mean(axis=1) + MIN_SCALE**2
+        state = state._replace(chances=softmax(-squares / variance[:, None, None] / 2, axis=1))
+    return settle(design, sample, state, _LAPS)
+
+
+def settle(design: Design, sample: Observations, state: State, laps: Sequence[int]) -> Regressions:
+    """Run EM for `laps` of so many steps each, and give the start with the most evidence."""
+    for steps in laps:
+        for _ in range(steps):
+            state, posterior = step(design, sample, state)
+        order = np.argsort(-posterior.evidence, kind="stable")
+        state = State(*(field[order[: math.ceil(len(order) / 3)]] for field in state))
+    best = State(*(field[0] for field in state))
+    return Regressions(design, best, Posterior(*(field[order[0]] for field in posterior)))
