@@ -18,7 +18,7 @@ _STRETCHES = 30
 _TESTS = (
     "A count stands if it predicts held-out {what} better than the count that it would replace, "
     "and if they leave a valley between its closest branches. Both p values must be below "
-    "{level:.2g}. The gain is the mean log likelihood that held-out {what} gain."
+    "{level:.2g}. The gain is in log likelihood, averaged over the {what}."
 )
 _EXPERTS = {
     "simple": "The curves are Bayesian regressions: straight, with a bend or an interaction only "
@@ -132,6 +132,11 @@ def _recording(found: Branches) -> list[str]:
     target, notes = found.model.target, [_pile(found, pile) for pile in found.censored]
     if found.steps == "heaps":
         notes.append(f"{target} is often rounded to favourite values, which are no branches.")
+    if found.steps == "zeros":
+        notes.append(
+            f"{target} is 0 more often than counts should be. Those zeros were fitted apart, and "
+            "are no branch. The rates are those of the other rows."
+        )
     if found.steps == "cases":
         notes.append(
             f"{target} gathers at steps, as a rate of one, two and more cases does. The steps are "

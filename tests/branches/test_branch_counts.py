@@ -69,3 +69,13 @@ def test_rare_cases_are_one_branch_without_confidence():
     assert (found.branches, found.confidence, found.censored) == (1, None, [])
     assert "cases on average" in found.inconclusive
     assert found.assignments["curve_0"].sum() == pytest.approx(table["y"].sum(), rel=0.05)
+
+
+@pytest.mark.parametrize(("mean", "expected"), [(6, (1, "zeros")), (60, (2, None))])
+def test_extra_zeros_are_a_branch_only_if_they_are_far_from_the_rest(mean, expected):
+    rng = np.random.default_rng(0)
+    people = rng.uniform(800, 1200, 200)
+    cases = rng.poisson(mean * people / 1000) * (rng.random(200) < 0.7)
+    found = covjax.branches(pd.DataFrame({"y": cases, "people": people}), "y", exposure="people")
+    assert (found.branches, found.steps) == expected
+    assert 1000 * found.shares["rate"][0] == pytest.approx(mean, rel=0.07)

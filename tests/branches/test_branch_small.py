@@ -86,3 +86,10 @@ def test_a_table_that_could_show_no_branch_gives_no_confidence(rows, inputs, rng
 def test_a_table_that_could_show_a_branch_keeps_its_confidence(rng):
     found = covjax.branches(single("normal", 1, 100, rng), "y")
     assert found.branches == 1 and found.confidence > 0.9 and found.inconclusive is None
+
+
+def test_a_wild_input_and_a_wild_target_hide_no_branch(rng):
+    known = parallel_lines(120, 0.4, rng)
+    known.table.loc[0, "x0"], known.table.loc[1, "y"] = 1e4, 1e6
+    found = covjax.branches(known.table, "y", max_branches=2)
+    assert found.branches == 2 and accuracy(found.assignments["branch"], known.truth) > 95

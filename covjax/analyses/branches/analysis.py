@@ -8,6 +8,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from covjax.analyses.branches.candidate import examine, read_groups
+from covjax.analyses.branches.limits import excess_zeros
 from covjax.analyses.branches.mixtures import posterior
 from covjax.analyses.branches.model import (
     BranchModel,
@@ -116,7 +117,8 @@ def branches(
         _check_measured(prepared, target, unit)
         count, best = find(prepared.sample, prepared.counted, asked)
     order = np.argsort(-posterior(best.mixture, prepared.sample).sum(axis=0), kind="stable")
-    experts = [best.experts[branch] for branch in order]
+    zeros = None if asked.fixed else excess_zeros(best.mixture, prepared.sample)
+    experts = [best.experts[branch] for branch in order if branch != zeros]
     model = BranchModel(
         encoding, target, unit, prepared.scaler, best.networks, experts, prepared.limits, exposure
     )
@@ -129,21 +131,21 @@ def branches(
         means = pd.DataFrame(inputs).groupby(units).transform("mean").to_numpy()
         tested = examine(groups, chances, means[groups.rows], seed, asked.runner)
     inconclusive = None
-    if count.branches == 1 and most > 1:
+    if len(experts) == 1 and most > 1:
         inconclusive = _too_little(prepared.sample.take(prepared.counted), unit)
     return Branches(
-        branches=count.branches,
+        branches=len(experts),
         confidence=None if inconclusive or most == 1 else count.confidence,
         evidence=count.evidence,
         assignments=assignments,
-        shares=_shares(assigned, units, count.branches),
+        shares=_shares(assigned, units, len(experts)),
         candidate=tested,
         model=model,
         method=method,
         max_branches=most,
         fixed=asked.fixed,
         inconclusive=inconclusive,
-        steps=prepared.steps,
+        steps=prepared.steps if zeros is None else "zeros",
         table=used,
         missing=missing | found.missing,
         usage=found.usage,

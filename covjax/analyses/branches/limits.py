@@ -11,7 +11,10 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import pdtrc
 
+from covjax.analyses.branches.mixtures import line_between, posterior
 from covjax.analyses.branches.rounding import find_heaps
+from covjax.analyses.branches.sample import Observations
+from covjax.models.experts import Mixture
 
 FLOOR, FILLER, CEILING = -1, 0, 1
 
@@ -27,6 +30,8 @@ _FARTHER = 2.5
 # more than the noise of any one curve leaves empty.
 _OUT_OF_REACH = 5
 _MOST_NEIGHBOURS = 2000
+# A fitted branch of zeros also takes a few of its neighbour's lowest counts.
+_STRAGGLERS = 0.15
 # Among fewer distinct values, a tall one may be the peak of a narrow branch.
 _FINE_VALUES = 20
 # A smaller pile is too small to become a branch, and more piles than this are no limits.
@@ -76,6 +81,26 @@ def find_limits(inputs: np.ndarray, targets: np.ndarray, units: np.ndarray) -> l
     piles += [_inner_limit(float(value), targets, piled, ends) for value in inner_values]
     rows = _one_row_each(inputs, targets, units)
     return [pile for pile in piles if pile and not _is_exact(pile, inputs[rows], targets[rows])]
+
+
+def excess_zeros(mixture: Mixture, sample: Observations) -> int | None:
+    """For counts, the branch that is only more zeros than another one expects, if there is one.
+
+    As with a floor, zeros are a branch of their own only if they are out of the others' reach.
+    """
+    count = mixture.median.shape[1]
+    if sample.counts is None or count == 1:
+        return None
+    chances = posterior(mixture, sample) + 1e-12
+    any_case = sample.total(sample.counts.cases) > 0
+    with_cases = any_case @ chances / chances.sum(axis=0)
+    lowest = int(with_cases.argmin())
+    gaps = [
+        np.median(1 / line_between(mixture, sample, lowest, other).second_noise)
+        for other in range(count)
+        if other != lowest
+    ]
+    return lowest if with_cases[lowest] < _STRAGGLERS and min(gaps) < _OUT_OF_REACH else None
 
 
 def censor(targets: np.ndarray, limits: Sequence[Limit]) -> tuple[np.ndarray, np.ndarray]:

@@ -89,18 +89,26 @@ def steadied(mixture: Mixture, sample: Observations) -> Mixture:
 def as_measured(mixture: Mixture, sample: Observations) -> tuple[Mixture, np.ndarray]:
     """The branches and the targets, on a scale where a gap can be set against the noise.
 
-    Measurements stay as they are. Counts become square roots, whose Poisson noise is even.
+    Measurements stay as they are. Counts go to the scale on which negative binomial noise is even,
+    which is the square root of small counts and the logarithm of large ones.
     """
     if sample.counts is None:
         return mixture, sample.targets
     _, offsets, spreads, _ = (field[:, None] for field in sample.counts)
     means, variances = count_moments(mixture, offsets, spreads, np)
+    variations = spreads * mixture.scale
+    common = variations.mean(axis=1, keepdims=True)
+
+    def evened(counts: np.ndarray) -> np.ndarray:
+        return np.arcsinh(common * np.sqrt(counts)) / common
+
     # The median of a gamma distribution is below its mean by about this factor.
-    roots = np.sqrt(means * np.exp(-((spreads * mixture.scale) ** 2) / 3) + 0.5)
-    scales = np.sqrt((variances + 1 / 12) / (means + 0.5)) / 2
+    medians = evened(means * np.exp(-(variations**2) / 3) + 0.5)
+    slopes = 1 / (2 * np.sqrt((means + 0.5) * (1 + common**2 * means)))
+    scales = slopes * np.sqrt(variances + 1 / 12)
     shared = mixture.correlation * np.mean(1 - (means + 1e-9) / (variances + 1e-9), axis=0)
-    measured = mixture._replace(median=roots, scale=scales, correlation=shared)
-    return measured, np.sqrt(sample.counts.cases + sample.counts.fractions)
+    measured = mixture._replace(median=medians, scale=scales, correlation=shared)
+    return measured, evened((sample.counts.cases + sample.counts.fractions)[:, None])[:, 0]
 
 
 def line_between(mixture: Mixture, sample: Observations, first: int, second: int) -> Line:

@@ -53,9 +53,11 @@ def race(design: Design, sample: Observations, state: State) -> Regressions:
     """
     for _ in range(_HARD_STEPS):
         state, posterior = step(design, sample, state)
-        squares = posterior.errors**2
-        variance = _HARD_VARIANCE * squares.min(axis=1).mean(axis=1) + MIN_SCALE**2
-        state = state._replace(chances=softmax(-squares / variance[:, None, None] / 2, axis=1))
+        squares, present = posterior.errors**2, state.chances.sum(axis=1)  # strays stay out
+        nearest = np.average(squares.min(axis=1), axis=1, weights=present + 1e-12)
+        variance = _HARD_VARIANCE * nearest[:, None, None] + MIN_SCALE**2
+        chances = present[:, None] * softmax(-squares / variance / 2, axis=1)
+        state = state._replace(chances=chances)
     return settle(design, sample, state, _LAPS)
 
 

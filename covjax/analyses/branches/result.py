@@ -30,7 +30,8 @@ class Branches(Result):
         model: the fitted branches, whose `predict` takes new rows.
         fixed: whether the user gave the number of branches.
         inconclusive: why these data could not have shown a second branch, or None if they could.
-        steps: "heaps" or "cases", if the target gathers at such steps, which are no branches.
+        steps: what the target gathers at, if that was found to be no branch: "heaps" of rounded
+            values, the whole "cases" of a rate, or more "zeros" than its counts should have.
         table: the rows that were used.
         missing: for each column with gaps, how many rows were left out for lack of it.
         usage: what became of each row and column.

@@ -53,7 +53,8 @@ class SimpleSearch:
         bends = bends if len(bends) <= _FEW_INPUTS else []
         shape = dict.fromkeys([*single.design.parts[1:], *map(Part, bends)])
         layers = labellings.layered(inputs, single, count, self._rng)
-        fits = [self._best([Part(INTERCEPT, each), *shape], layers)]
+        present = single.state.chances  # One wild row would spoil every start.
+        fits = [self._best([Part(INTERCEPT, each), *shape], present * layers)]
 
         planes = [Part(INTERCEPT, each), Part(SLOPES, each)]
         curves = planes + [Part(term, each) for term in bends]
@@ -63,10 +64,11 @@ class SimpleSearch:
         weights = count * sum(self._columns[term].shape[1] for term in (SLOPES, *bends))
         worthwhile = bends and not settled and weights < len(inputs)
         for parts in [planes, curves] if worthwhile else [planes]:
-            fits.append(self._best(parts, labellings.crossed(inputs, single, fewer, self._rng)))
+            starts = labellings.crossed(inputs, single, fewer, self._rng)
+            fits.append(self._best(parts, present * starts))
         if np.ptp(inputs) > 0:
             fits.append(self._gated(max(fits, key=self.evidence)))
-            bands = labellings.levelled(self._sample.targets, count, self._rng)
+            bands = present * labellings.levelled(self._sample.targets, count, self._rng)
             design = Design.of(planes, inputs, count, gated=True)
             fits.append(self._grown(race(design, self._sample, self._state(design, bands))))
         return max(fits, key=self.evidence)

@@ -20,6 +20,8 @@ SLOPES: Term = ()
 _FREQUENCIES = np.arange(1, 9)
 # In standard deviations of an input. Bends flatten out beyond about twice this.
 _REACH = 1.5
+# In standard deviations. A wild input beyond this would decide a slope by itself.
+_FARTHEST = 8
 # Near enough to Gaussian in the middle, while a wild row does not go to the widest branch.
 _TAIL = 0.2
 # More inputs have more pairs than a small table has rows.
@@ -59,14 +61,18 @@ def term_columns(term: Term, inputs: np.ndarray) -> np.ndarray:
     if tuple(term) == INTERCEPT:
         return np.ones((len(inputs), 1))
     if tuple(term) == SLOPES:
-        return inputs / np.sqrt(inputs.shape[1])
-    values = inputs[:, list(term)]
+        return _tamed(inputs) / np.sqrt(inputs.shape[1])
+    values = _tamed(inputs[:, list(term)])
     angles = np.pi * ndtr(values / _REACH)
     if len(term) == 1:
         # Quicker waves are smaller, so that one prior for all columns favours smooth curves.
         return np.cos(angles * _FREQUENCIES) / np.maximum(_FREQUENCIES / 2, 1) ** 1.5
     first, second = (np.column_stack(pair) for pair in zip(values.T, np.cos(angles.T), strict=True))
     return (first[:, :, None] * second[:, None]).reshape(len(inputs), -1) / 2
+
+
+def _tamed(inputs: np.ndarray) -> np.ndarray:
+    return inputs.clip(-_FARTHEST, _FARTHEST)
 
 
 def curved_terms(inputs: np.ndarray) -> list[Term]:
