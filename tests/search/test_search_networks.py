@@ -35,7 +35,7 @@ def assert_agree_with_scikit_learn(settings, tolerance):
         np.testing.assert_allclose(found, expected, atol=tolerance * Y.std(), err_msg=str(params))
 
 
-def test_adam_follows_scikit_learn_step_for_step():
+def test_adam_follows_scikit_learn_step_for_step(compilations):
     # The loss falls throughout, so the best weights, which covjax keeps, are also the last.
     shared = {"alpha": 0.5, "max_iter": 40}
     settings = [
@@ -46,6 +46,7 @@ def test_adam_follows_scikit_learn_step_for_step():
     # This one is too slow to gain 1e-4 in an epoch, so both stop after twelve.
     settings.append(settings[2] | {"learning_rate_init": 1e-5})
     assert_agree_with_scikit_learn(settings, 1e-4)
+    assert compilations.count("jit(whole)") == 2  # the narrow ones train inside the wide ones
 
 
 def test_a_linear_network_multiplied_out_follows_scikit_learn():
@@ -56,6 +57,7 @@ def test_a_linear_network_multiplied_out_follows_scikit_learn():
 def test_lbfgs_reaches_scikit_learns_minimum():
     shared = {"hidden_layer_sizes": (3,), "solver": "lbfgs", "alpha": 1.0}
     settings = [{"activation": name, **shared} for name in ("identity", "logistic", "tanh")]
+    settings.append(settings[0] | {"hidden_layer_sizes": (6,)})  # which the others are padded to
     assert_agree_with_scikit_learn(settings, 0.02)
 
 

@@ -18,6 +18,8 @@ FORMS = {
     "logistic": np.array([0.5, 0.5, 0], np.float32),
     "tanh": np.array([0, 1, 0], np.float32),
 }
+# With this bias, a logistic unit gives exactly 0.
+_LOGISTIC_OFF = -100
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
 
@@ -61,14 +63,28 @@ class PackedMLP(nn.Module):
         return jnp.vdot(params["packed"] * mask, params["packed"])
 
     @nn.nowrap
-    def pack(self, layers: Layers) -> dict[str, np.ndarray]:
-        """Parameters from each layer's kernel (inputs, outputs) and bias."""
-        parts = [part for kernel, bias in layers for part in (kernel.T, bias)]
-        return {"packed": np.concatenate(parts, axis=None, dtype=np.float32)}
+    def pack(self, layers: Layers, activation: str) -> dict[str, np.ndarray]:
+        """Parameters from each layer's kernel (inputs, outputs) and bias, which may be narrower.
+
+        A spare unit has no weights and gives 0, so it gets no gradient and never comes to life.
+        """
+        parts = [np.zeros(shape, np.float32) for shape in self._shapes()]
+        for matrix, column, (kernel, bias) in zip(parts[::2], parts[1::2], layers, strict=True):
+            matrix[: len(bias), : len(kernel)] = kernel.T
+            column[: len(bias), 0] = bias
+            column[len(bias) :] = _LOGISTIC_OFF if activation == "logistic" else 0
+        return {"packed": np.concatenate(parts, axis=None)}
 
     @nn.nowrap
-    def unpack(self, params: Any) -> Layers:
-        return [(matrix.T, bias[:, 0]) for matrix, bias in self._layers(params["packed"])]
+    def unpack(self, params: Any, widths: Sequence[int]) -> Layers:
+        """The layers of a perceptron of these `widths`, without the spare units."""
+        sizes = itertools.pairwise([self.features, *widths, 1])
+        return [
+            (matrix[:outputs, :inputs].T, bias[:outputs, 0])
+            for (matrix, bias), (inputs, outputs) in zip(
+                self._layers(params["packed"]), sizes, strict=True
+            )
+        ]
 
     @nn.nowrap
     def _shapes(self) -> list[tuple[int, int]]:

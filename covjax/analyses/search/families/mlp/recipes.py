@@ -1,7 +1,9 @@
 """Network candidates in the engine's terms, with `MLPRegressor`'s loss and stopping rules."""
 
+import collections
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -10,6 +12,7 @@ from jax import Array
 
 from covjax import losses
 from covjax.analyses.search.families.mlp.packed import FORMS, PackedMLP, draw
+from covjax.analyses.search.families.mlp.rooms import Shape, rooms_for
 from covjax.analyses.search.families.record import Params, choice, count, not_negative, positive
 from covjax.training import Recipe, lbfgs
 
@@ -41,18 +44,24 @@ RECIPE = Recipe(PackedMLP(1, ()), _half_squared, optax.adam, epochs=1)
 class Translator:
     """Gives each candidate's part of a variant, for folds with up to `most_rows` training rows.
 
-    The candidates are perceptrons, unless there is a user's `module`.
+    `fits` has each fit's settings. They are perceptrons, unless there is a user's `module`.
     """
 
     module: nn.Module | None
     features: int
     most_rows: int
     seed: int
+    fits: Sequence[Params]
 
     def __post_init__(self) -> None:
         # What many variants have in common is one object, and so is held once.
         self._start = functools.cache(self._draw)
         self._hypers: dict[Any, dict[str, Any]] = {}
+        work: dict[Any, Any] = collections.defaultdict(collections.Counter)
+        for params in self.fits if self.module is None else ():
+            steps = self.most_rows * params["max_iter"]
+            work[_program(params)][params["hidden_layer_sizes"]] += steps
+        self._rooms = {key: rooms_for(own, self.features, key[0]) for key, own in work.items()}
 
     def hyper(self, params: Params, rows: int) -> dict[str, Any]:
         """A candidate's settings on a fold with this many training rows."""
@@ -68,16 +77,19 @@ class Translator:
         """Every fold and the final refit start from the same weights, as with `random_state`."""
         if self.module is not None:
             return None
-        return self._start(params["hidden_layer_sizes"], params["activation"])
+        return self._start(self._room(params), params["hidden_layer_sizes"], params["activation"])
 
-    def _draw(self, widths: tuple[int, ...], activation: str) -> Any:
+    def _draw(self, room: Shape, widths: Shape, activation: str) -> Any:
         layers = draw([self.features, *widths, 1], activation, self.seed)
-        return PackedMLP(self.features, widths).pack(layers)
+        return PackedMLP(self.features, room).pack(layers, activation)
+
+    def _room(self, params: Params) -> Shape:
+        return self._rooms[_program(params)][params["hidden_layer_sizes"]]
 
     def _model(self, params: Params) -> dict[str, Any]:
         if self.module is not None:
             return {"module": configured(self.module, params)}
-        module = PackedMLP(self.features, params["hidden_layer_sizes"], is_multiplied_out(params))
+        module = PackedMLP(self.features, self._room(params), is_multiplied_out(params))
         return {"module": module, "form": FORMS[params["activation"]]}
 
     def _solver(self, params: dict[str, Any]) -> dict[str, Any]:
@@ -101,6 +113,11 @@ class Translator:
             "max_iterations": limit,
             "tolerance": tolerance,
         }
+
+
+def _program(params: Params) -> tuple[Any, ...]:
+    """What a perceptron's program depends on, beside its widths."""
+    return is_multiplied_out(params), *map(params.get, ("solver", "batch_size", "max_iter", "tol"))
 
 
 def is_multiplied_out(params: Params) -> bool:

@@ -64,28 +64,28 @@ class _StackedFolds:
     def __init__(self, folds: Sequence[Fold], setup: Setup) -> None:
         self._setup = setup
         self.scaled, self._inputs, self._targets = _standardise(folds)
-        most_rows = max(len(fold.train) for fold in folds)
-        self._translator = Translator(setup.module, self._inputs.shape[1], most_rows, setup.seed)
+        self._most_rows = max(len(fold.train) for fold in folds)
 
     def train(
         self, pairs: Sequence[Pair], label: str, keep_params: bool
     ) -> Iterator[tuple[np.ndarray, Fit]]:
         """Some pairs' positions and fits at a time."""
-        variants = [self._variant(*pair) for pair in pairs]
-        is_own = self._setup.module is not None
+        module, features, fits = self._setup.module, self._inputs.shape[1], [p for p, _ in pairs]
+        translator = Translator(module, features, self._most_rows, self._setup.seed, fits)
+        variants = [self._variant(translator, *pair) for pair in pairs]
         return fit_in_parts(
             RECIPE,
             self._inputs,
-            self._targets_for(variants[0]) if is_own else self._targets,
+            self._targets if module is None else self._targets_for(variants[0]),
             variants,
             keep_params=keep_params,
             runner=self._setup.runner,
             label=label,
         )
 
-    def _variant(self, params: Params, fold: int) -> Variant:
+    def _variant(self, translator: Translator, params: Params, fold: int) -> Variant:
         _, train, test = self.scaled[fold]
-        hyper, start = self._translator.hyper(params, len(train)), self._translator.start(params)
+        hyper, start = translator.hyper(params, len(train)), translator.start(params)
         tested = test if len(test) else None
         return Variant(self._setup.seed, hyper, train, None, tested, params=start)
 
@@ -139,7 +139,7 @@ def _network(settings: Params, fit: Fit) -> Network:
     if isinstance(module, PackedMLP):
         widths, activation = settings["hidden_layer_sizes"], settings["activation"]
         names = [*(f"hidden_{depth}" for depth in range(len(widths))), "output"]
-        layers = zip(names, module.unpack(params), strict=True)
+        layers = zip(names, module.unpack(params, widths), strict=True)
         params = {name: {"kernel": kernel, "bias": bias} for name, (kernel, bias) in layers}
         module = MLP(widths, "sigmoid" if activation == "logistic" else activation)
     return Network(module, {}, params, fit.collections, None, None, None)
