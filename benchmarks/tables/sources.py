@@ -58,6 +58,10 @@ DEVELOPMENT = [
     RealTable("AER/HMDA", "deny", True),
     RealTable("carData/Chile", "vote", True),
     RealTable("DAAG/spam7", "yesno", True),
+    RealTable("ggplot2/mpg", "hwy", dropped="cty"),
+    RealTable("ggplot2/txhousing", "median", dropped="volume"),
+    RealTable("causaldata/nhefs", "death", True, "seqn yrdth modth dadth"),
+    RealTable("AER/CPS1988", "wage"),
 ]
 REPORTING = [
     RealTable("ISLR/Auto", "mpg", dropped="name"),

@@ -4,8 +4,8 @@ import numpy as np
 
 from covjax.analyses.search.metrics import error
 
-# Each step adds a twentieth of the blend, so that it has few members and no tiny ones.
-_STEPS = 20
+# Each step adds a tenth of the blend, so that it has few members and no tiny ones.
+_STEPS = 10
 
 
 def blend_shares(metric: str, observed: np.ndarray, predictions: np.ndarray) -> np.ndarray:
@@ -16,9 +16,9 @@ def blend_shares(metric: str, observed: np.ndarray, predictions: np.ndarray) -> 
     Args:
         predictions: (candidates, rows), or for labels (candidates, rows, labels).
 
-    >>> guesses = np.array([[1.0, 1.0], [5.0, 5.0], [9.0, 0.0]])
+    >>> guesses = np.array([[1.0, 1.0], [6.0, 6.0], [9.0, 0.0]])
     >>> blend_shares("rmse", np.array([2.0, 2.0]), guesses)
-    array([0.75, 0.25, 0.  ])
+    array([0.8, 0.2, 0. ])
     """
     picks, total = np.zeros(len(predictions)), np.zeros_like(predictions[0])
     for step in range(1, _STEPS + 1):

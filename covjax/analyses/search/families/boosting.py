@@ -210,7 +210,24 @@ def _predict(_: Params, weights: Weights, inputs: np.ndarray) -> np.ndarray:
 
 
 def _pool(outcome: Outcome, rows: int) -> list[Params]:
-    return [{}, {"num_leaves": 4, "learning_rate": 0.06, "min_child_samples": 5, "subsample": 0.6}]
+    """Plain boosting, and the five of 25 settings that blended best on `benchmarks.tables`."""
+    # A small table needs small leaves, or its trees could hardly split.
+    leaf = int(np.clip(np.sqrt(rows) / 9, 2, 5))
+    names = "num_leaves", "min_child_samples", "subsample", "colsample_bytree", "extra_trees"
+    shapes = [
+        (4, 2 * leaf, 0.6, 1.0, True),
+        (31, leaf, 0.8, 0.5, False),
+        (8, 2 * leaf, 0.7, 0.6, False),
+        (31, leaf, 0.8, 0.4, True),
+        (31, leaf, 1.0, 0.8, True),
+    ]
+    pool: list[Params] = [{}]
+    for place, shape in enumerate(shapes):
+        params: Params = dict(zip(names, shape, strict=True))
+        params |= {"learning_rate": 0.1 if shape[0] == 4 else 0.06, "reg_lambda": 1.0}
+        is_logarithmic = outcome.is_never_negative and place % 2 == 1
+        pool.append(params | ({"log_link": True} if is_logarithmic else {}))
+    return pool
 
 
 BOOSTING = Family(

@@ -32,7 +32,9 @@ from covjax.training import Fit, Network, Recipe, Status, Variant
 
 # A refitted candidate is the mean of this many networks.
 _SEEDS = 3
+# The share of the steps over which the rate rises.
 _WARM_UP = 0.05
+# Rows that are predicted at a time.
 _BLOCK = 512
 
 
@@ -136,7 +138,6 @@ class NetworkTrainer:
     def _variant(self, params: Params, fold: int, seed: int) -> Variant:
         figures, (_, targets, train, _) = self._figures(params, fold), self._folds[fold]
         steps, batch_size = _schedule(self._rows)
-        steps = int(steps * params["length"])
         hyper = {name: params[name] for name in ("learning_rate", "curves", "dropout", "width")}
         hyper |= {"l2": params["alpha"] / len(train), "steps": steps, "batch_size": batch_size}
         if self._loss is _mean_loss:
@@ -150,7 +151,10 @@ class NetworkTrainer:
 
 
 def _schedule(rows: int) -> tuple[int, int]:
-    """How many steps a network takes on folds of so many rows, and with how many in each."""
+    """How many steps a network takes on folds of so many rows, and with how many in each.
+
+    That is some 15 to 100 passes over the rows, and a judgement between time and error.
+    """
     if rows < 1000:
         return 500, 32
     if rows < 8000:
@@ -196,7 +200,7 @@ def _predict(_: Params, weights: Weights, inputs: np.ndarray) -> np.ndarray:
 
 
 def _predict_prepared(weights: Weights, inputs: np.ndarray) -> np.ndarray:
-    outputs = np.stack([predict_in_blocks(one, inputs) for one in weights["networks"]], dtype=float)
+    outputs = np.stack([_in_blocks(one, inputs) for one in weights["networks"]], dtype=float)
     if outputs.shape[-1] > 1:
         return softmax(outputs, axis=-1).mean(0)
     if "highest" in weights:
@@ -205,7 +209,7 @@ def _predict_prepared(weights: Weights, inputs: np.ndarray) -> np.ndarray:
     return weights["mean"] + weights["spread"] * outputs[..., 0].mean(0)
 
 
-def predict_in_blocks(network: Network, inputs: np.ndarray) -> np.ndarray:
+def _in_blocks(network: Network, inputs: np.ndarray) -> np.ndarray:
     """Blocks of one size need one compiled program, and give a row the same result in any table."""
     total = len(inputs)
     blocks = (inputs[np.arange(row, row + _BLOCK) % total] for row in range(0, total, _BLOCK))
@@ -216,7 +220,18 @@ _apply = jax.jit(Network.predict)
 
 
 def _pool(outcome: Outcome, rows: int) -> list[Params]:
-    return [{"alpha": a, "log_link": i % 2 == 1} for i, a in enumerate((0.5, 1, 2, 4, 8, 16))]
+    """The six of 32 sampled settings that blended best on `benchmarks.tables`."""
+    names = "alpha", "learning_rate", "curves", "dropout", "log_link"
+    may_log = outcome.is_never_negative
+    settings = [
+        (0.5, 0.02, 1.0, 0.1, may_log),
+        (0.7, 0.02, 3.0, 0.0, False),
+        (1.0, 0.02, 0.0, 0.0, False),
+        (1.5, 0.015, 1.0, 0.0, may_log),
+        (6.0, 0.015, 1.0, 0.0, False),
+        (6.0, 0.01, 0.0, 0.0, may_log),
+    ]
+    return [dict(zip(names, values, strict=True)) for values in settings]
 
 
 NETWORK = Family(
@@ -228,12 +243,11 @@ NETWORK = Family(
         "curves": not_negative(1.0),
         "dropout": Setting(0.0, lambda v: is_number(v) and 0 <= v < 1, "a share from 0, below 1"),
         "width": count(64, 2000),
-        "length": positive(1.0),
         "log_link": switch(False),
     },
     trainer=NetworkTrainer,
     predict=_predict,
-    program=lambda params: {name: params[name] for name in ("width", "length")},
+    program=lambda params: {"width": params["width"]},
     pool=_pool,
     takes_classes=True,
     most_rows=100_000,

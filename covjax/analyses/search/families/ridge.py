@@ -79,8 +79,9 @@ def _predict(params: Params, weights: Weights, inputs: np.ndarray) -> np.ndarray
 
 
 def _pool(outcome: Outcome, rows: int) -> list[Params]:
+    """Lines and curves, each with penalties a factor of ten or more apart."""
     links = (False, True) if outcome.is_never_negative else (False,)
-    shapes = [(0.01, 0.0), (10.0, 0.0), (1.0, 1.0), (10.0, 1.0), (100.0, 1.0)]
+    shapes = [(0.1, 0.0), (10.0, 0.0), (0.3, 1.0), (3.0, 1.0), (30.0, 1.0)]
     return [
         {"alpha": alpha, "curves": curves} | ({"log_link": True} if log else {})
         for log in links
