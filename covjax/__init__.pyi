@@ -11,6 +11,8 @@ from .analyses.hubs import submit as submit
 from .analyses.risk import risk as risk
 from .analyses.score import score as score
 from .analyses.search import search as search
+from .analyses.search.estimators import Classifier as Classifier
+from .analyses.search.estimators import Regressor as Regressor
 from .data import Table as Table
 from .data import read_table as read_table
 from .errors import InputError as InputError

@@ -18,7 +18,10 @@ def predict(
     folder: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of an earlier run.")],
     file: File,
 ) -> "Report":
-    """Apply a saved model to new rows, matching columns by name."""
+    """Apply a saved model to new rows, matching columns by name.
+
+    Example: covjax predict runs/search new_patients.csv
+    """
     from covjax.reports.predictions import report
     from covjax.saving import load
     from covjax.training import Network
@@ -26,4 +29,4 @@ def predict(
     model, table = load(folder), run.read(file)
     if isinstance(model, Network):
         raise InputError(f"The model in {folder} takes arrays. Open it with covjax.load in Python.")
-    return report(model.predict(table), table, folder, getattr(model, "notice", None))
+    return report(model, table, folder)

@@ -44,14 +44,18 @@ def risk(
 
     Columns, any of which may be absent: travel, contact, fever, breathing_difficulty, sore_throat,
     fatigue, cough, diarrhoea, smell_or_taste_loss, other_disease (yes, no or empty), and age.
+    A model that you trained on other predictors reads those columns instead.
 
     Example: covjax risk people.csv --prevalence 0.03
     """
-    from covjax.analyses.risk import scoring
+    from covjax.analyses.risk import OwnRiskModel, scoring
     from covjax.reports.risk import report
 
     # The model is opened first, so that a mistake shows before any question.
     scorer = scoring.open_model(model, coding, prevalence)
+    if file is None and isinstance(scorer, OwnRiskModel):
+        columns = ", ".join(scorer.encoding.columns)
+        raise InputError(f"This model has predictors of its own. Name a file that has {columns}.")
     table = run.read(file) if file else _interview()
     return report(scoring.risk(table, model=scorer))
 

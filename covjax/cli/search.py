@@ -49,9 +49,13 @@ def search(
         str | None, typer.Option(help="Of two classes, the one at risk; by default the rarer.")
     ] = None,
 ) -> "Report":
-    """Search a grid of regression models, and test the winner on rows set aside."""
+    """Predict a number, a count, a yes or no or a class, and test that on rows set aside.
+
+    Example: covjax search patients.csv --target died --unit patient
+
+    Example: covjax search days.csv --target deaths --time date --grid paper
+    """
     import covjax
-    from covjax.reports.search import report
 
     found = covjax.search(
         run.read(file),
@@ -70,4 +74,4 @@ def search(
         seed=run.seed,
         runner=run.runner,
     )
-    return report(found)
+    return found.report()

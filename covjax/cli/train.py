@@ -41,6 +41,13 @@ def train(
     goal: Annotated[str | None, _for("vaccination", "Of VC,VD,FVC,FVD,BC,BD.")] = None,
     grid: Annotated[str | None, _for("vaccination", "paper, or a TOML file.")] = None,
     city: Annotated[list[str] | None, _for("china", "Repeat for several.")] = None,
+    target: Annotated[str | None, _for("risk", "The outcome's column, if not outcome.")] = None,
+    features: Annotated[
+        str | None, _for("risk", "The predictors; by default, all.", metavar="A,B,…")
+    ] = None,
+    time: Annotated[str | None, _for("risk", "The column of dates, if not date.")] = None,
+    unit: Annotated[str | None, _for("risk", "The column of ids that repeat.")] = None,
+    event: Annotated[str | None, _for("risk", "Of two labels, the one at risk.")] = None,
     coding: Annotated[Path | None, _for("risk", "A TOML file of codes for the answers.")] = None,
 ) -> "Report":
     """Run a paper's study: its own protocol, and the sound one beside it.
@@ -48,6 +55,8 @@ def train(
     Example: covjax train --study germany
 
     Example: covjax train --study china --city Wuhan --seeds 2
+
+    Example: covjax train --study risk --data patients.csv --target died
     """
     from covjax.data.sources import named_source
 
@@ -62,12 +71,18 @@ def train(
         "goals": names(goal),
         "grid": grid,
         "cities": city,
+        "target": target,
+        "features": names(features),
+        "time": time,
+        "unit": unit,
+        "event": event,
         "coding": coding,
     }
     options = {name: value for name, value in options.items() if value is not None}
     module = load_study(study, options)
     report = module.report(module.run(**options, seed=run.seed, runner=run.runner))
-    if epochs is not None:
+    # A search, which the risk study may turn into, has no length of training to replace.
+    if epochs is not None and "candidates" not in report.summary:
         trial = (
             f"This is a trial: --epochs {epochs} replaced the study's own length of training, so "
             "these networks say nothing about the paper's."

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covjax.analyses.risk import RiskModel, Risks
+from covjax.analyses.risk import OwnRiskModel, PaperModel, Risks
+from covjax.reports.predictions import unseen_categories
 from covjax.reports.report import Figure, Report, Section
 
 
@@ -20,7 +21,7 @@ def report(risks: Risks) -> Report:
     caption = "The dotted line parts low from high."
     figure = Figure("risks", caption, partial(_draw, risks), (9, 3))
     return Report(
-        title=f"Symptom risk: {risks.name}",
+        title=f"{'Risk' if _is_own(risks) else 'Symptom risk'}: {risks.name}",
         findings=findings,
         table=_tally(risks),
         summary=summary,
@@ -32,7 +33,11 @@ def report(risks: Risks) -> Report:
 
 
 def _is_trained(risks: Risks) -> bool:
-    return isinstance(risks.model, RiskModel)
+    return not isinstance(risks.model, PaperModel)
+
+
+def _is_own(risks: Risks) -> bool:
+    return isinstance(risks.model, OwnRiskModel)
 
 
 def _spelt(risks: Risks, value: float) -> str:
@@ -43,6 +48,8 @@ def _spelt(risks: Risks, value: float) -> str:
 
 
 def _meaning(risks: Risks) -> str:
+    if isinstance(risks.model, OwnRiskModel):
+        return f"Chance of {risks.model.event}"
     return "Chance of a positive test" if _is_trained(risks) else "The paper's score"
 
 
@@ -64,14 +71,17 @@ def _many_people(risks: Risks, summary: dict[str, Any]) -> list[str]:
         f"{_spelt(risks, summary['threshold'])} or more.",
     ]
     if summary["flagged"]:
+        what = "a category" if _is_own(risks) else "a yes"
         findings.append(
-            f"Flagged for a yes that the model has no data on: {summary['flagged']:,}. Their risk "
-            "may be higher, so none of them is called low."
+            f"Flagged for {what} that the model has no data on: {summary['flagged']:,}. Their "
+            "risk may be higher, so none of them is called low."
         )
     return findings
 
 
 def _answers(risks: Risks, summary: dict[str, Any]) -> list[str]:
+    if isinstance(risks.model, OwnRiskModel):
+        return unseen_categories(risks.model.encoding.unseen(risks.usage.table))
     findings = [f"Answers used: {', '.join(summary['answers_used']) or 'none'}."]
     if summary["answers_not_used"]:
         findings[0] += f" Not used, for lack of data: {', '.join(summary['answers_not_used'])}."
@@ -81,6 +91,9 @@ def _answers(risks: Risks, summary: dict[str, Any]) -> list[str]:
 
 
 def _tally(risks: Risks) -> pd.DataFrame:
+    if _is_own(risks):
+        names = {"question": "predictor", "answered": "known"}
+        return risks.answers.drop(columns="used").rename(columns=names)
     used = risks.answers["used"].map({True: "yes", False: "no"})
     return risks.answers.drop(columns="used").assign(**{"the model uses it": used})
 

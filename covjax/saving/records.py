@@ -81,8 +81,12 @@ RECORDS = {
         "analyses.branches.terms:SimpleExperts", "terms weights scales gate"
     ),
     "search model": RecordType(
-        "analyses.search:SearchModel", "encoding family params weights outcome"
+        "analyses.search:SearchModel", "encoding family params weights outcome intervals"
     ),
+    "prediction intervals": RecordType(
+        "analyses.search.intervals:PredictionIntervals", "kind knots below above widenings"
+    ),
+    "widening": RecordType("analyses.search.intervals:Widening", "column edges factors"),
     "outcome": RecordType("analyses.search.outcomes:Outcome", "kind labels"),
     "forecast model": RecordType(
         "analyses.forecast:ForecastModel",
@@ -96,6 +100,9 @@ RECORDS = {
     "risk model": RecordType(
         "analyses.risk:RiskModel",
         "questions age_edges threshold network chain exclusive population monotone shift",
+    ),
+    "own risk model": RecordType(
+        "analyses.risk:OwnRiskModel", "blend event population threshold shift"
     ),
     # The models of the studies.
     "germany model": RecordType(

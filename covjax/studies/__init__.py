@@ -18,7 +18,7 @@ Study = Literal["germany", "toy", "vaccination", "china", "risk"]
 if TYPE_CHECKING:
     from covjax.studies.china.study import ChinaStudy
     from covjax.studies.germany.study import GermanStudy
-    from covjax.studies.risk.study import RiskStudy
+    from covjax.studies.risk import OwnRiskStudy, RiskStudy
     from covjax.studies.toy.study import Toy
     from covjax.studies.vaccination.records import Vaccination
 
@@ -32,7 +32,7 @@ def train(study: Literal["vaccination"], **options: Any) -> "Vaccination": ...
 @overload
 def train(study: Literal["china"], **options: Any) -> "ChinaStudy": ...
 @overload
-def train(study: Literal["risk"], **options: Any) -> "RiskStudy": ...
+def train(study: Literal["risk"], **options: Any) -> "RiskStudy | OwnRiskStudy": ...
 def train(study: Study, **options: Any) -> Any:
     """Run a paper's study: its own protocol, and the sound one beside it. Nothing is written.
 

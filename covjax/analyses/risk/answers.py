@@ -90,8 +90,7 @@ def as_people(source: TableLike) -> Table:
 
 def read_answers(table: Table) -> Answers:
     """The answers in whichever of the eleven columns the table has."""
-    found = {name: find_column(table, name, *_OTHER_NAMES.get(name, ())) for name in QUESTIONS}
-    columns = {name: column for name, column in found.items() if column}
+    columns = answer_columns(table)
     _refuse_misspellings(table, columns)
     if not columns:
         raise InputError(
@@ -103,6 +102,12 @@ def read_answers(table: Table) -> Answers:
         return (_ages if name == "age" else Table.flags)(table, columns[name]).astype(np.float32)
 
     return Answers(dict(zip(columns, in_threads(read, columns), strict=True)), columns)
+
+
+def answer_columns(table: Table) -> dict[str, str]:
+    """By question, the table's column for it, if it has one."""
+    found = {name: find_column(table, name, *_OTHER_NAMES.get(name, ())) for name in QUESTIONS}
+    return {name: column for name, column in found.items() if column}
 
 
 def find_column(table: Table, *names: str) -> str | None:

@@ -8,19 +8,26 @@ from dataclasses import dataclass, replace
 import jax
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from covjax.analyses.risk import patterns
 from covjax.analyses.risk.answers import QUESTIONS, Answers, as_people, read_answers
 from covjax.analyses.risk.coding import Coding
+from covjax.analyses.risk.prevalence import change_in_log_odds, shifted
 from covjax.data import TableLike
-from covjax.errors import InputError
 from covjax.models.symptoms import THRESHOLD, paper_network
-from covjax.options import option
 from covjax.results import SavedModel
 from covjax.training import Network
 
 LEVELS = ("low", "high", "not assessed")
+
+
+def levels(
+    risks: np.ndarray, threshold: float, is_blank: np.ndarray, is_flagged: np.ndarray
+) -> pd.Categorical:
+    """Each person's level. Nobody is low who is flagged, or of whom nothing is known."""
+    codes = np.select([is_blank, risks >= threshold, is_flagged], [2, 1, 2], 0)
+    return pd.Categorical.from_codes(codes, LEVELS)
 
 
 class Scorer(abc.ABC):
@@ -63,10 +70,7 @@ class Scorer(abc.ABC):
         unknown = np.full(len(answers), len(self.questions), np.int8)
         for name in answers.values.keys() & self.questions:
             unknown -= ~np.isnan(answers.values[name])
-        levels = np.select(
-            [unknown == len(self.questions), risks >= self.threshold, flags.notna()], [2, 1, 2], 0
-        )
-        level = pd.Categorical.from_codes(levels, LEVELS)
+        level = levels(risks, self.threshold, unknown == len(self.questions), flags.notna())
         return pd.DataFrame(
             {"risk": risks, "level": level, "flag": flags, "unknown_answers": unknown}
         )
@@ -129,13 +133,8 @@ class RiskModel(Scorer, SavedModel):
         By Bayes' rule, all odds change by one factor, provided that positives answer as they did
         in the training records, and negatives too. The threshold moves along, so levels stay.
         """
-        if not 0 < prevalence < 1:
-            raise InputError(
-                f"{option('prevalence')} is the share of tests that are positive, above 0 and "
-                f"below 1, not {prevalence:g}. For 5%, write 0.05."
-            )
-        shift = self.shift + logit(prevalence) - logit(self.threshold)
-        return replace(self, threshold=float(prevalence), shift=float(shift))
+        shift = self.shift + change_in_log_odds(self.threshold, prevalence)
+        return replace(self, threshold=float(prevalence), shift=shift)
 
     def scores_and_shares(self) -> tuple[np.ndarray, np.ndarray]:
         shares = patterns.shares_of(self.chain)
@@ -152,10 +151,8 @@ class RiskModel(Scorer, SavedModel):
         if self.monotone:
             # A monotone network is not enough: one yes can make an unknown answer less likely.
             risks = patterns.make_monotone(risks)
-        if self.shift:
-            # After averaging, since the share of positives also changes how likely each answer is.
-            risks = expit(logit(risks) + self.shift)
-        return risks
+        # After averaging, since the share of positives also changes how likely each answer is.
+        return shifted(risks, self.shift)
 
 
 class LogisticModel(Scorer):

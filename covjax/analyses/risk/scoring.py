@@ -16,7 +16,8 @@ from covjax.analyses.risk.answers import (
 )
 from covjax.analyses.risk.coding import read_coding
 from covjax.analyses.risk.models import PaperModel, RiskModel
-from covjax.data import TableLike
+from covjax.analyses.risk.own import OwnRiskModel
+from covjax.data import Table, TableLike, as_table
 from covjax.data.usage import Usage
 from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
@@ -26,7 +27,7 @@ from covjax.saving import load
 
 SHIPPED = Path(__file__).with_name("israel")
 
-Model = RiskModel | PaperModel
+Model = RiskModel | OwnRiskModel | PaperModel
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +37,7 @@ class Risks(Result):
     Attributes:
         people: in the table's order, each person's `row`, their id if the table has one, and
             the columns of `Scorer.assess`.
-        answers: for each question, how many answered it, and whether the model used it.
+        answers: for each question or predictor, how many answered it, and whether it was used.
     """
 
     reported_by = "reports.risk:report"
@@ -54,7 +55,7 @@ class Risks(Result):
     @property
     def notice(self) -> str:
         """What the numbers are, and what they are not."""
-        if isinstance(self.model, RiskModel):
+        if not isinstance(self.model, PaperModel):
             return self.model.notice
         return (
             "This is the paper's score: a research figure, not a probability and not a diagnosis. "
@@ -66,7 +67,7 @@ class Risks(Result):
         summary = {
             "data": {"name": self.name, "rows": len(self.people)},
             "used": self.usage.summary(),
-            "model": "trained" if isinstance(self.model, RiskModel) else "paper",
+            "model": "paper" if isinstance(self.model, PaperModel) else "trained",
             "answers_used": answered["question"][answered["used"]].tolist(),
             "answers_not_used": answered["question"][~answered["used"]].tolist(),
             "threshold": self.model.threshold,
@@ -92,31 +93,43 @@ def risk(
     """Each person's risk of a positive test, from whichever of the eleven answers they gave.
 
     An unknown answer is averaged over, weighted by how likely it is given the known ones.
+    A model that the risk study trained on other predictors reads those columns instead.
 
     Args:
+        table: a DataFrame or the path of a file, with a row for each person.
         model: by default, the network trained on people tested in Israel in March 2020. Or
             "paper" for the paper's score, or the folder or the `.model` of a risk study.
         coding: a TOML file of codes for the paper's score.
         prevalence: the share of tests that are positive where these people are tested, such as
             0.03. The risks and the threshold move to it from the training records' share.
 
+    Returns:
+        `Risks`, whose `people` has each person's `risk` and `level`.
+
     >>> people = pd.DataFrame({"contact": ["no", "yes", "no"], "fatigue": ["no", "no", "yes"]})
     >>> risk(people).people["level"].tolist()
     ['low', 'high', 'not assessed']
     """
-    model, table = open_model(model, coding, prevalence), as_people(table)
-    answers = read_answers(table)
+    model = open_model(model, coding, prevalence)
+    if isinstance(model, OwnRiskModel):
+        table = as_table(table)
+        people, tally = model.assess(table), _tally_of_predictors(table, model)
+        roles = dict.fromkeys(map(table.column, model.encoding.columns), "predictor")
+        unneeded = "the model does not need it"
+    else:
+        table = as_people(table)
+        answers = read_answers(table)
+        people, tally = model.assess(answers), _tally(answers, model)
+        roles = dict.fromkeys(answers.columns.values(), "answer")
+        unneeded = "it is none of the questions"
     # An id is only copied beside the results, so its name can change none of them.
     identity = next((name for name in table.columns if suggests(name, "id")), None)
-    people = model.assess(answers)
     if identity:
         people.insert(0, identity, table.texts(identity))
+        roles.setdefault(identity, "id")
     people.insert(0, "row", table.row_numbers)
-    roles = dict.fromkeys(answers.columns.values(), "answer") | (
-        {identity: "id"} if identity else {}
-    )
-    usage = Usage(table, roles, dict.fromkeys(table.columns, "it is none of the questions"))
-    return Risks(table.name, people, _tally(answers, model), model, usage)
+    usage = Usage(table, roles, dict.fromkeys(table.columns, unneeded))
+    return Risks(table.name, people, tally, model, usage)
 
 
 def open_model(
@@ -156,7 +169,14 @@ def _find_model(model: str | os.PathLike | Model | None, coding: str | os.PathLi
     return model
 
 
-def _tally(answers: Answers, model: Model) -> pd.DataFrame:
+def _tally_of_predictors(table: Table, model: OwnRiskModel) -> pd.DataFrame:
+    names = [feature.column for feature in model.encoding.features]
+    gaps = np.isnan(model.encoding.codes(table)).sum(axis=0)
+    tally = {"question": names, "answered": len(table) - gaps, "unknown": gaps, "used": True}
+    return pd.DataFrame(tally).sort_values("question", ignore_index=True)
+
+
+def _tally(answers: Answers, model: RiskModel | PaperModel) -> pd.DataFrame:
     known = {name: np.count_nonzero(~np.isnan(said)) for name, said in answers.values.items()}
     answered = np.array([known.get(name, 0) for name in QUESTIONS])
     return pd.DataFrame(

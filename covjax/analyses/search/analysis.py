@@ -7,6 +7,7 @@ import flax.linen as nn
 import numpy as np
 import pandas as pd
 
+from covjax.analyses.search.examination import Examination, examine
 from covjax.analyses.search.families import Setup
 from covjax.analyses.search.filling import InputLayout
 from covjax.analyses.search.folds import (
@@ -18,7 +19,8 @@ from covjax.analyses.search.folds import (
     strata_of,
 )
 from covjax.analyses.search.grids import BLEND, GridLike, default_grid
-from covjax.analyses.search.learning import Learnt, learn
+from covjax.analyses.search.intervals import fit_intervals
+from covjax.analyses.search.learning import Selected, learn
 from covjax.analyses.search.metrics import standard_error
 from covjax.analyses.search.problem import (
     SPLITTER,
@@ -113,21 +115,26 @@ def search(
     splits, final = _split(problem, cv, folds, holdout, seed, grid == BLEND)
     setup = Setup(metric, seed, with_progress(runner, progress), problem.outcome, layout, module)
     learnt = learn(inputs, problem.targets, splits, final, setup, grid, models)
-    model, tested = learnt.model, Fold(inputs, problem.targets, *final)
-    held_out = {name: one.predict(inputs[tested.test]) for name, one in learnt.rivals.items()}
+    model, rows, examination = learnt.model, learnt.tested_rows, None
+    intervals = fit_intervals(
+        model.outcome, problem.targets[rows], learnt.out_of_fold, inputs[rows]
+    )
+    if learnt.rivals:
+        baseline = _baseline_predictions(problem, metric, Fold(inputs, problem.targets, *final))
+        examination = examine(problem, final[1], learnt.rivals, baseline, intervals, metric, seed)
     return Search(
         name=table.name,
         target=problem.target,
         cv=problem.cv,
         folds=len(splits),
         metric=metric,
-        results=_results(learnt),
+        results=learnt.results(),
         best=_best(learnt),
         baseline=_baseline(problem, metric, learnt.folds),
-        held_out=_held_out(problem, metric, tested, held_out) if held_out else None,
-        rows=_rows(problem, learnt, tested.test, held_out.get(model.family)),
+        examination=examination,
+        rows=_rows(problem, learnt, examination),
         model=SearchModel(
-            problem.encoding, model.family, model.params, model.weights, problem.outcome
+            problem.encoding, model.family, model.params, model.weights, model.outcome, intervals
         ),
         missing=problem.missing,
         usage=problem.usage,
@@ -150,13 +157,7 @@ def _split(
     return split(problem.units, problem.cv, folds, holdout, seed, strata)
 
 
-def _results(learnt: Learnt) -> pd.DataFrame:
-    if learnt.model.family == BLEND:
-        return learnt.ranking.results_with_blend(learnt.shares, learnt.errors)
-    return learnt.ranking.results()
-
-
-def _best(learnt: Learnt) -> dict[str, Any]:
+def _best(learnt: Selected) -> dict[str, Any]:
     model = learnt.model
     params = model.params if model.family == BLEND else learnt.ranking.winner.params
     return {"model": model.family, "params": params} | _scores(learnt.errors)
@@ -180,30 +181,17 @@ def _baseline(problem: SearchProblem, metric: str, folds: Sequence[Fold]) -> dic
     return {"name": name} | _scores(np.array(errors))
 
 
-def _held_out(
-    problem: SearchProblem, metric: str, tested: Fold, predicted: dict[str, np.ndarray]
-) -> dict[str, Any]:
-    scores = {name: tested.error(metric, own) for name, own in predicted.items()}
-    return {
-        "rows": len(tested.test),
-        "score": next(iter(scores.values())),
-        "baseline": tested.error(metric, _baseline_predictions(problem, metric, tested)),
-        "models": scores,
-    }
-
-
-def _rows(
-    problem: SearchProblem, learnt: Learnt, unseen: np.ndarray, held_out: np.ndarray | None
-) -> pd.DataFrame:
+def _rows(problem: SearchProblem, learnt: Selected, held: Examination | None) -> pd.DataFrame:
     outcome, roles = problem.outcome, np.full(len(problem.targets), "training only", object)
     for number, fold in enumerate(learnt.folds, 1):
         roles[fold.test] = str(number)
-    roles[unseen] = "held out"
+    if held:
+        roles[held.predictions.index] = "held out"
     observed = outcome.values(problem.targets)
     table = pd.DataFrame({"row": problem.table.row_numbers, "fold": roles, "observed": observed})
     table = table.join(outcome.columns(learnt.model.predict(problem.inputs)))
-    if held_out is None:
-        table["held_out_prediction"] = np.nan
+    if held:
+        table = table.join(held.predictions.add_prefix("held_out_"))
     else:
-        table = table.join(outcome.columns(held_out).set_axis(unseen).add_prefix("held_out_"))
+        table["held_out_prediction"] = np.nan
     return table.sort_values("row", ignore_index=True)

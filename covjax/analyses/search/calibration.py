@@ -12,15 +12,21 @@ from covjax.statistics.influence import Clusters, Score, among, share_interval
 THRESHOLDS = np.concatenate([np.arange(1, 100) / 1000, np.arange(10, 100) / 100])
 
 _SMALLEST_RISK = 1e-7
-_MOST_ROC_POINTS = 1000
-# Tenths are the custom. With under 25 rows, a group's interval spans over a third of the scale.
+_MOST_ROC_POINTS = 1000  # for the events, and again for the other rows
+# Ten groups are the custom. With under 25 rows, a group's interval spans over a third of the scale.
 _MOST_GROUPS, _GROUP_ROWS = 10, 25
 
 
 def calibration_curve(risks: np.ndarray, events: np.ndarray, clusters: Clusters) -> pd.DataFrame:
-    """For equal groups by risk: the `rows`, and the share of events `expected` and `observed`."""
+    """For groups by risk: the `rows`, and the share of events `expected` and `observed`.
+
+    Groups of equal size would lump all high risks of a rare event together. So each group gets
+    an equal part of a total that is half rows and half expected events.
+    """
     count = int(np.clip(len(risks) // _GROUP_ROWS, 2, _MOST_GROUPS))
-    groups = np.searchsorted(np.quantile(risks, np.arange(1, count) / count), risks)
+    levels, weights = np.arange(1, count) / count, risks + risks.mean()
+    edges = np.quantile(risks, levels, weights=weights, method="inverted_cdf")
+    groups = np.searchsorted(edges, risks)
     curve = []
     for group in np.unique(groups):
         rows = groups == group
@@ -63,8 +69,10 @@ def calibration_slope(risks: np.ndarray, events: np.ndarray) -> Score:
 
 def roc_curve(risks: np.ndarray, events: np.ndarray) -> pd.DataFrame:
     """Sensitivity and specificity at the risks that occur, and at one above them all."""
-    ordered = np.sort(risks)[:: -(-len(risks) // _MOST_ROC_POINTS)]
-    return _rates(risks, events, np.union1d(ordered, np.nextafter(risks.max(), np.inf)))
+    kinds = risks[events], risks[~events]
+    some = [np.sort(own)[:: -(-len(own) // _MOST_ROC_POINTS)] for own in kinds]
+    above_all = np.nextafter(risks.max(), np.inf)
+    return _rates(risks, events, np.unique(np.concatenate([*some, [above_all]])))
 
 
 def decision_curve(risks: np.ndarray, events: np.ndarray) -> pd.DataFrame:

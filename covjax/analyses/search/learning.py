@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from covjax.analyses.search.blending import blend_shares, cross_fitted
 from covjax.analyses.search.families import Candidate, Setup
@@ -18,7 +19,7 @@ BEST_SINGLE, PLAIN_BOOSTING = "best single model", "plain boosting"
 _FOLD_TRAINING_ROWS, _FOLD_TEST_ROWS = 20_000, 8_000
 
 
-class Learnt(NamedTuple):
+class Selected(NamedTuple):
     """What a search found.
 
     Attributes:
@@ -49,6 +50,12 @@ class Learnt(NamedTuple):
         parts = zip(self.folds, np.split(self.out_of_fold, ends[:-1]), strict=True)
         return np.array([fold.error(self.ranking.metric, own) for fold, own in parts])
 
+    def results(self) -> pd.DataFrame:
+        """A row for each candidate, best first. A blend has the first row."""
+        if self.model.family == BLEND:
+            return self.ranking.results_with_blend(self.shares, self.errors)
+        return self.ranking.results()
+
 
 def learn(
     inputs: np.ndarray,
@@ -58,7 +65,7 @@ def learn(
     setup: Setup,
     grid: GridLike = BLEND,
     models: Sequence[str] | None = None,
-) -> Learnt:
+) -> Selected:
     """Cross-validate a grid on `splits`, and refit what it chose.
 
     Args:
@@ -93,7 +100,7 @@ def learn(
 
     rivals = {choice(1).family: choice(1)} if len(refits) > 1 else {}
     rivals |= {name: fitted[place, 1] for name, place in others.items()}
-    return Learnt(folds, ranking, shares, out_of_fold, choice(0), rivals)
+    return Selected(folds, ranking, shares, out_of_fold, choice(0), rivals)
 
 
 def _choose(

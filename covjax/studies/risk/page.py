@@ -28,10 +28,11 @@ def report(study: RiskStudy) -> Report:
         "thresholds.csv": study.thresholds,
         "roc.csv": study.roc,
     }
-    findings, sections = _findings(study), [_ranking(study), _calibration(study)]
+    findings, details = _findings(study), _details(study)
+    sections = [_ranking(study), _calibration(study)]
     if study.months is not None:
         files["months.csv"] = study.months
-        findings.append(_later_finding(study.months))
+        details.append(_later_finding(study.months))
         sections.append(_later(study.months))
     coding = f"The codes for the paper's network are {study.paper.coding.origin}."
     credits = dict.fromkeys(source.credit for source in study.sources)
@@ -43,7 +44,9 @@ def report(study: RiskStudy) -> Report:
         sections=sections,
         files=files,
         model=study.model,
-        notes=[*study.usage.notes(), *_unused(study), coding, *credits],
+        notes=[*study.usage.notes(), *_unused(study)],
+        details=details,
+        background=[coding, *credits],
         data=file_hashes(study.sources),
     )
 
@@ -53,7 +56,8 @@ def _overview(metrics: pd.DataFrame) -> pd.DataFrame:
         {
             "model": metrics["model"].map(_NAMES),
             "AUROC": metrics["auroc"],
-            "95% interval": [_interval(row, "auroc") for _, row in metrics.iterrows()],
+            "95% low": metrics["auroc_low"],
+            "95% high": metrics["auroc_high"],
             "Brier": metrics["brier"],
             "calibration error": metrics["calibration_error"],
         }
@@ -71,16 +75,21 @@ def _tests(records: Cohort) -> str:
 
 
 def _findings(study: RiskStudy) -> list[str]:
-    summary = study.summary()
-    network, paper = (summary["models"][name] for name in ("network", "paper"))
     metrics = study.metrics.set_index("model")
     return [
         f"Trained on {_tests(study.training)}, and judged on {_tests(study.test)}.",
-        f"Answers used: {', '.join(summary['answers_used'])}.",
         *(_comparison(name, metrics.loc[name]) for name in ("paper", "logistic")),
+    ]
+
+
+def _details(study: RiskStudy) -> list[str]:
+    summary = study.summary()
+    network, paper, baseline = (summary["models"][m] for m in ("network", "paper", "baseline"))
+    return [
+        f"Answers used: {', '.join(summary['answers_used'])}.",
         f"The trained network's Brier score is {number(network['brier'])}, against "
-        f"{number(metrics.at['baseline', 'brier'])} for giving everybody the same risk. It "
-        f"expected {network['mean_risk']:.1%} to be positive.",
+        f"{number(baseline['brier'])} for giving everybody the same risk. It expected "
+        f"{network['mean_risk']:.1%} to be positive.",
         f"Calling a risk of {network['threshold']:.1%} or more high, it {_catches(network)}. The "
         f"paper's threshold {_catches(paper)}, but that depends on the coding.",
     ]

@@ -13,10 +13,11 @@ from covjax.data.sources import symptoms
 from covjax.data.usage import Usage
 from covjax.errors import InputError
 from covjax.folds import make_folds
+from covjax.options import option
 from covjax.statistics.classification import Outcomes
 
-_RESULTS = {"positive": 1, "positiv": 1, "negative": 0, "negativ": 0}
-_NO_RESULT = dict.fromkeys(["other", "inconclusive"], np.nan)
+RESULTS = {"positive": 1, "positiv": 1, "negative": 0, "negativ": 0}
+NO_RESULT = dict.fromkeys(["other", "inconclusive"], np.nan)
 _TEST_SHARE = 0.2
 
 
@@ -53,12 +54,7 @@ def read_records(given: Table, seed: int) -> tuple[Cohort, Usage]:
     # In the Ministry's own files, travel and contact would otherwise go unread.
     published = symptoms.PUBLISHED_NAMES if symptoms.has_published_layout(given) else {}
     table = as_table(symptoms.tidy(given), given.name) if published else given
-    outcome, date = find_column(table, "outcome", "result", "positive"), _date_column(table)
-    if outcome is None:
-        raise InputError(
-            f"{table.name} has no column named outcome. Give that name to the column of test "
-            "results: yes or no, 1 or 0, positive or negative."
-        )
+    outcome, date = outcome_column(table), date_column(table)
     answers, results = read_answers(table), _results(table, outcome)
     if date:
         days = table.times(date)
@@ -101,14 +97,26 @@ def split(records: Cohort) -> tuple[Cohort, Cohort]:
     return parts
 
 
-def _date_column(table: Table) -> str | None:
+def outcome_column(table: Table) -> str:
+    """The column of the tests' results."""
+    if column := find_column(table, "outcome", "result", "positive"):
+        return column
+    raise InputError(
+        f"{table.name} has no column named outcome. Name the column of results with "
+        f"{option('target')}. It holds yes or no, 1 or 0, or positive or negative."
+    )
+
+
+def date_column(table: Table) -> str | None:
+    """The column of the tests' days, if there is one."""
     if column := find_column(table, "date", "test_date", "day"):
         return column
     for column in table.columns:
         if table.kind(column) == "date":
             raise InputError(
-                f"{table.name} has dates in {quote(column)}, but no column named date. Rename it "
-                "if those are the days of the tests, or else remove it."
+                f"{table.name} has dates in {quote(column)}, but no column named date. Pass "
+                f"{option('time', column)} to hold out the latest of them, or "
+                f"{option('ignore', column)} to hold out rows at random."
             )
     return None
 
@@ -116,7 +124,7 @@ def _date_column(table: Table) -> str | None:
 def _results(table: Table, column: str) -> np.ndarray:
     """1 for positive, 0 for negative and NaN for neither, from those words or from yes and no."""
     codes, levels = table.levels(column)
-    words = _RESULTS | _NO_RESULT
+    words = RESULTS | NO_RESULT
     results = np.array([words.get(fold(level), -1) for level in levels], float)[codes]
     flags = results == -1
     results[flags] = (table if flags.all() else table.take(flags)).flags(column)

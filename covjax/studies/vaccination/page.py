@@ -5,7 +5,7 @@ import json
 import pandas as pd
 
 from covjax.reports.report import Report, Section
-from covjax.reports.search import describe, percent
+from covjax.reports.search_findings import describe, percent
 from covjax.studies.vaccination import figures
 from covjax.studies.vaccination.figures import CHECKS, by_country
 from covjax.studies.vaccination.lags import MAX_LAG
