@@ -8,7 +8,7 @@ from scipy import stats
 import covjax
 from benchmarks.branch_tables import RECORDINGS, parallel_lines, recorded, single
 from benchmarks.branches import accuracy
-from covjax.analyses.branches.regressions import Design, Part, State, step
+from covjax.analyses.branches.regressions import EMState, OwnedTerm, TermMatrix, step
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import INTERCEPT, SLOPES
 
@@ -22,16 +22,18 @@ def test_errors_and_evidence_are_those_of_a_gaussian_process(rng):
     """With each row's branch given, the targets are multivariate normal."""
     rows, noise, priors = 20, np.array([0.2, 0.5]), np.array([2, 0.7, 0.3])
     x, y, labels = rng.normal(size=(rows, 2)), rng.normal(size=rows), np.arange(rows) % 2
-    design = Design.of([Part(INTERCEPT, (0, 1)), Part(SLOPES), Part((0,), (1,))], x, 2)
+    matrix = TermMatrix.of(
+        [OwnedTerm(INTERCEPT, (0, 1)), OwnedTerm(SLOPES), OwnedTerm((0,), (1,))], x, 2
+    )
     sample = Observations.of(x, y, np.arange(rows))
-    state = State.start(design, sample, np.eye(2)[labels].T[None])
-    _, found = step(design, sample, state._replace(noise=noise[None], priors=priors[None]))
+    state = EMState.start(matrix, sample, np.eye(2)[labels].T[None])
+    _, found = step(matrix, sample, state._replace(noise=noise[None], priors=priors[None]))
 
-    variances, own = design.members @ priors, design.columns[labels, np.arange(rows)]
+    variances, own = matrix.members @ priors, matrix.columns[labels, np.arange(rows)]
     covariance = own * variances @ own.T + np.diag(noise[labels])
     evidence = stats.multivariate_normal(cov=covariance).logpdf(y) + rows * np.log(0.5)
     assert found.evidence.item() == pytest.approx(evidence)
-    for branch, columns in enumerate(design.columns):  # the first row, without itself
+    for branch, columns in enumerate(matrix.columns):  # the first row, without itself
         across = columns[0] * variances @ own[1:].T
         slopes = np.linalg.solve(covariance[1:, 1:], across)
         variance = columns[0] ** 2 @ variances - slopes @ across + noise[branch]

@@ -19,7 +19,7 @@ from covjax.analyses.branches.model import (
 )
 from covjax.analyses.branches.preparing import (
     MIN_UNITS,
-    Prepared,
+    PreparedRows,
     prepare_counts,
     prepare_measurements,
 )
@@ -192,7 +192,7 @@ def _check_data(targets: np.ndarray, units: np.ndarray, target: str, unit: str |
         )
 
 
-def _check_measured(prepared: Prepared, target: str, unit: str | None) -> None:
+def _check_measured(prepared: PreparedRows, target: str, unit: str | None) -> None:
     if (count := len(np.unique(prepared.sample.units[prepared.counted]))) < MIN_UNITS:
         what = f"units in {unit!r}" if unit else "rows"
         piles = " and ".join(f"its {limit.kind} of {limit.value:g}" for limit in prepared.limits)

@@ -150,7 +150,7 @@ def _effects(
     levels = sizes.index[1:] if len(sizes) == 2 else sizes.index[:_MOST_LEVELS]
     coordinates = None if groups.coordinates is None else groups.coordinates[units]
     blocks = None if groups.blocks is None else groups.blocks[units]
-    shared = _Shared(chances[units], inputs[units], coordinates, blocks, seed)
+    shared = _Memberships(chances[units], inputs[units], coordinates, blocks, seed)
     branches = range(chances.shape[1] == 2, chances.shape[1])
     tests = [_Test(level, b, groups.levels[units] == level) for level in levels for b in branches]
     with threadpool_limits(1):  # the runner has a thread on each core already
@@ -162,7 +162,7 @@ def _effects(
     return pd.DataFrame(rows, columns=["level", "branch", "estimate", "low", "high", "p"])
 
 
-class _Shared(NamedTuple):
+class _Memberships(NamedTuple):
     chances: np.ndarray
     inputs: np.ndarray
     coordinates: np.ndarray | None
@@ -176,7 +176,7 @@ class _Test(NamedTuple):
     members: np.ndarray
 
 
-def _effect(shared: _Shared, test: _Test) -> np.ndarray:
+def _effect(shared: _Memberships, test: _Test) -> np.ndarray:
     effect = estimate_effect(
         shared.chances[:, test.branch],
         test.members,
@@ -189,7 +189,7 @@ def _effect(shared: _Shared, test: _Test) -> np.ndarray:
     return np.array([effect.estimate, effect.low, effect.high, effect.p])
 
 
-def _unless_refused(_: Worker, shared: _Shared, test: _Test) -> list[np.ndarray]:
+def _unless_refused(_: Worker, shared: _Memberships, test: _Test) -> list[np.ndarray]:
     try:
         return [_effect(shared, test)]
     except InputError:  # such as a level that is too small

@@ -22,7 +22,7 @@ from covjax.scaling import Scaler
 MIN_UNITS = 12
 
 
-class Prepared(NamedTuple):
+class PreparedRows(NamedTuple):
     """A table's rows, standardised and shuffled.
 
     Attributes:
@@ -42,7 +42,7 @@ class Prepared(NamedTuple):
 
 def prepare_counts(
     inputs: np.ndarray, cases: np.ndarray, exposures: np.ndarray, units: np.ndarray, seed: int
-) -> Prepared:
+) -> PreparedRows:
     """The likelihood of counts expects their zeros and steps, so none needs special care."""
     columns = np.column_stack([inputs, log_rates(cases, exposures)])
     scaler = measure(columns)
@@ -52,12 +52,12 @@ def prepare_counts(
     rows = len(sample.targets)
     assert sample.counts
     sample = sample._replace(counts=sample.counts._replace(fractions=rng.random(rows)))
-    return Prepared(sample, np.ones(rows, bool), scaler, [], None)
+    return PreparedRows(sample, np.ones(rows, bool), scaler, [], None)
 
 
 def prepare_measurements(
     inputs: np.ndarray, targets: np.ndarray, units: np.ndarray, seed: int
-) -> Prepared:
+) -> PreparedRows:
     """Censor the piles, leave out any filler, and spread the other targets over their steps."""
     limits = find_limits(bounded(measure(inputs).apply(inputs)), targets, units)
     kept = ~np.isin(targets, [limit.value for limit in limits if limit.side == FILLER])
@@ -76,7 +76,7 @@ def prepare_measurements(
         spread[(sample.targets == value) & (sample.sides != 0)] = edge
         if limit.inner:
             counted &= limit.side * sample.targets <= limit.side * edge
-    return Prepared(sample._replace(targets=spread), counted, scaler, limits, steps)
+    return PreparedRows(sample._replace(targets=spread), counted, scaler, limits, steps)
 
 
 def _shuffled(sample: Observations, rng: np.random.Generator) -> Observations:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from covjax.analyses.branches.regressions import Design, Posterior, State, step
+from covjax.analyses.branches.regressions import EMState, Posterior, TermMatrix, step
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import SimpleExperts, plain_mixture
 from covjax.models.experts import MIN_SCALE, Mixture
@@ -19,10 +19,10 @@ _LAPS = (4, 5, 6, 6)
 
 
 class Regressions(NamedTuple):
-    """One fitted mixture: a `State` and a `Posterior` without their first axis."""
+    """One fitted mixture: a `EMState` and a `Posterior` without their first axis."""
 
-    design: Design
-    state: State
+    matrix: TermMatrix
+    state: EMState
     posterior: Posterior
 
     @property
@@ -37,36 +37,38 @@ class Regressions(NamedTuple):
     def experts(self) -> SimpleExperts:
         """The fit in the form that predicts other rows, and that is saved."""
         blocks = []
-        for part, members in zip(self.design.parts, self.design.members.T, strict=True):
+        for part, members in zip(self.matrix.parts, self.matrix.members.T, strict=True):
             users = part.users(self.branches)
             blocks.append(self.posterior.weights[members].reshape(len(users), -1).T @ users)
-        terms = [part.term for part in self.design.parts]
+        terms = [part.term for part in self.matrix.parts]
         scales = np.sqrt(self.state.noise)
         return SimpleExperts(terms, np.vstack(blocks), scales, self.state.gate)
 
 
-def race(design: Design, sample: Observations, state: State) -> Regressions:
+def race(matrix: TermMatrix, sample: Observations, state: EMState) -> Regressions:
     """The best of many starts. After each lap, the better third of them go on.
 
     EM alone soon blurs narrow branches into one wide one. So it begins with steps in which each
     row goes almost wholly to its nearest curve, as in k-means.
     """
     for _ in range(_HARD_STEPS):
-        state, posterior = step(design, sample, state)
+        state, posterior = step(matrix, sample, state)
         squares, present = posterior.errors**2, state.chances.sum(axis=1)  # strays stay out
         nearest = np.average(squares.min(axis=1), axis=1, weights=present + 1e-12)
         variance = _HARD_VARIANCE * nearest[:, None, None] + MIN_SCALE**2
         chances = present[:, None] * softmax(-squares / variance / 2, axis=1)
         state = state._replace(chances=chances)
-    return settle(design, sample, state, _LAPS)
+    return settle(matrix, sample, state, _LAPS)
 
 
-def settle(design: Design, sample: Observations, state: State, laps: Sequence[int]) -> Regressions:
+def settle(
+    matrix: TermMatrix, sample: Observations, state: EMState, laps: Sequence[int]
+) -> Regressions:
     """Run EM for `laps` of so many steps each, and give the start with the most evidence."""
     for steps in laps:
         for _ in range(steps):
-            state, posterior = step(design, sample, state)
+            state, posterior = step(matrix, sample, state)
         order = np.argsort(-posterior.evidence, kind="stable")
-        state = State(*(field[order[: math.ceil(len(order) / 3)]] for field in state))
-    best = State(*(field[0] for field in state))
-    return Regressions(design, best, Posterior(*(field[order[0]] for field in posterior)))
+        state = EMState(*(field[order[: math.ceil(len(order) / 3)]] for field in state))
+    best = EMState(*(field[0] for field in state))
+    return Regressions(matrix, best, Posterior(*(field[order[0]] for field in posterior)))

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
 from covjax.analyses.branches.races import settle
-from covjax.analyses.branches.regressions import Design, Part, State
+from covjax.analyses.branches.regressions import EMState, OwnedTerm, TermMatrix
 from covjax.analyses.branches.rounding import Ladder, Transform, transforms
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import INTERCEPT
@@ -32,7 +32,7 @@ _PRICE, _MISFIT = 3.0, 0.02
 _CLEARLY = 6.0
 
 
-class _Reading(NamedTuple):
+class _RateForm(NamedTuple):
     """A guess that each target is transform(origin + step · (cases + added) / size).
 
     Before a logarithm, users add a constant to the rate, or half a case to the count.
@@ -74,26 +74,26 @@ def find_rate(inputs: np.ndarray, targets: np.ndarray, smoothed: np.ndarray) -> 
     rows = np.flatnonzero(~lowest | (zero is None))[:_SCANNED_ROWS]
     guesses = []
     for transform, sizes in itertools.product(transforms(targets), _denominators(inputs)):
-        plain = _Reading(transform, sizes[rows])
-        readings = [plain, plain._replace(added=0.5)]
+        plain = _RateForm(transform, sizes[rows])
+        forms = [plain, plain._replace(added=0.5)]
         if zero is not None:
             odds = lowest.sum() / np.sum(~lowest)
-            readings.append(plain._replace(origin=transform.undo(zero), zeros=odds))
-        for reading in readings:
-            clarity, step = _clearest_step(reading, smoothed[rows])
+            forms.append(plain._replace(origin=transform.undo(zero), zeros=odds))
+        for form in forms:
+            clarity, step = _clearest_step(form, smoothed[rows])
             # The share of zeros foretells the other counts, so fainter gaps will do.
-            if reading.zeros and step and not np.ptp(sizes):
+            if form.zeros and step and not np.ptp(sizes):
                 clarity += _CLEAR
             if clarity > _CLEAR:
-                guesses.append((clarity, step, reading, sizes))
+                guesses.append((clarity, step, form, sizes))
     if not guesses:
         return None
 
     weighed, best, found = smoothed[rows[:_WEIGHED_ROWS]], -np.inf, None
-    for _, step, reading, sizes in sorted(guesses, key=lambda one: -one[0])[:_CLOSER_LOOKS]:
-        likelihood, step = _as_counts(reading, step, weighed)
+    for _, step, form, sizes in sorted(guesses, key=lambda one: -one[0])[:_CLOSER_LOOKS]:
+        likelihood, step = _as_counts(form, step, weighed)
         if likelihood > best:
-            best, found = likelihood, Ladder(reading.transform, step / sizes)
+            best, found = likelihood, Ladder(form.transform, step / sizes)
     if found is None:
         return None
     return found if best - _PRICE + _MISFIT * len(weighed) > _as_levels(weighed) else None
@@ -108,18 +108,18 @@ def _denominators(inputs: np.ndarray) -> Iterator[np.ndarray]:
             yield from (np.exp(column), 10**column)
 
 
-def _clearest_step(reading: _Reading, targets: np.ndarray) -> tuple[float, float]:
+def _clearest_step(form: _RateForm, targets: np.ndarray) -> tuple[float, float]:
     """How empty the gaps are, in standard errors, at the step that makes them emptiest."""
-    values = np.sort(reading.values(targets))
+    values = np.sort(form.values(targets))
     if values[0] <= 0:
         return 0.0, 0.0
     # The least values are a few cases at most. The steps tried are 1.5% apart.
     steps = values[len(values) // 200] * np.geomspace(1 / 10, 2.5, 220)
     # Windows of half a step, on each rung and between the rungs in turn.
-    edges = steps[:, None] * (reading.rungs[:_MOST_CASES, None] + [-0.25, 0.25]).ravel()
+    edges = steps[:, None] * (form.rungs[:_MOST_CASES, None] + [-0.25, 0.25]).ravel()
     counts = np.diff(np.searchsorted(values, edges))
     # Valleys are sought in the target's own units, so the densities are taken in those.
-    widths = np.diff(reading.targets(edges, np.median(reading.sizes))).clip(min=1e-100)
+    widths = np.diff(form.targets(edges, np.median(form.sizes))).clip(min=1e-100)
     density, variance = counts / widths, counts / widths**2
     left, gap, right = np.s_[:, :-1:2], np.s_[:, 1::2], np.s_[:, 2::2]
     # Without steps, a gap would be at least as dense as the emptier of the rungs beside it.
@@ -130,15 +130,15 @@ def _clearest_step(reading: _Reading, targets: np.ndarray) -> tuple[float, float
     return float(clarity.max()), float(steps[clarity.argmax()])
 
 
-def _as_counts(reading: _Reading, step: float, targets: np.ndarray) -> tuple[float, float]:
+def _as_counts(form: _RateForm, step: float, targets: np.ndarray) -> tuple[float, float]:
     """The log likelihood of negative binomial counts over lognormal denominators, and their step.
 
     It is fitted by EM. Two or three branches of like shares fit it badly, as counts have a tail.
     """
-    values, sizes = reading.values(targets), reading.sizes[: len(targets)]
-    distances = np.log(values / step)[:, None] - np.log(reading.rungs)
-    laws = _count_laws(reading.rungs - reading.added, reading.zeros)
-    chances = np.eye(len(reading.rungs))[np.abs(distances).argmin(axis=1)]
+    values, sizes = form.values(targets), form.sizes[: len(targets)]
+    distances = np.log(values / step)[:, None] - np.log(form.rungs)
+    laws = _count_laws(form.rungs - form.added, form.zeros)
+    chances = np.eye(len(form.rungs))[np.abs(distances).argmin(axis=1)]
     for _ in range(15):
         shift = np.sum(chances * distances) / len(values)
         blur = np.sum(chances * (distances - shift) ** 2) / len(values) + 1e-6
@@ -153,7 +153,7 @@ def _as_counts(reading: _Reading, step: float, targets: np.ndarray) -> tuple[flo
     if np.sum(logsumexp(joint, axis=1) - evenly) < _CLEARLY:
         return -np.inf, step
     # From the density of the values' logarithms to that of the targets.
-    slopes = (reading.targets(1.001 * values, sizes) - targets) / 0.001
+    slopes = (form.targets(1.001 * values, sizes) - targets) / 0.001
     likelihood = logsumexp(joint, axis=1) - np.log(slopes.clip(min=1e-100))
     return float(likelihood.sum()), float(step * np.exp(shift))
 
@@ -186,9 +186,9 @@ def _as_levels(targets: np.ndarray) -> float:
         low, high = np.quantile(scaled, [0.01, 0.99])
         cuts = np.quantile(scaled, shares), low + shares * (high - low)
         chances = np.array([np.eye(count)[np.digitize(scaled, cut)].T for cut in cuts])
-        design = Design.of([Part(INTERCEPT, tuple(range(count)))], sample.inputs, count)
-        state = State.start(design, sample, chances)
+        matrix = TermMatrix.of([OwnedTerm(INTERCEPT, tuple(range(count)))], sample.inputs, count)
+        state = EMState.start(matrix, sample, chances)
         # Only the levels are held out, so the shares and the noise pay Akaike's price.
-        likelihood = settle(design, sample, state, [25]).posterior.likelihoods.sum()
+        likelihood = settle(matrix, sample, state, [25]).posterior.likelihoods.sum()
         best = max(best, likelihood - (2 * count - 1))
     return float(best - len(targets) * np.log(spread))

@@ -31,7 +31,7 @@ _MOST_RATIO = 4.0
 _FIRST_VARIANCE = 0.1
 
 
-class Part(NamedTuple):
+class OwnedTerm(NamedTuple):
     """A term in a model. Each branch in `owners` has its own weights; with none, all share them."""
 
     term: Term
@@ -42,7 +42,7 @@ class Part(NamedTuple):
         return np.eye(count)[list(self.owners)] if self.owners else np.ones((1, count))
 
 
-class Design(NamedTuple):
+class TermMatrix(NamedTuple):
     """A model's parts as arrays. The first part is the branches' levels.
 
     Attributes:
@@ -51,15 +51,15 @@ class Design(NamedTuple):
         gate: (rows, inputs), what the shares may depend on. It has no columns if they are constant.
     """
 
-    parts: Sequence[Part]
+    parts: Sequence[OwnedTerm]
     columns: np.ndarray
     members: np.ndarray
     gate: np.ndarray
 
     @classmethod
     def of(
-        cls, parts: Sequence[Part], inputs: np.ndarray, count: int, gated: bool = False
-    ) -> "Design":
+        cls, parts: Sequence[OwnedTerm], inputs: np.ndarray, count: int, gated: bool = False
+    ) -> "TermMatrix":
         blocks = []
         for part in parts:
             copies = part.users(count)[:, :, None, None] * term_columns(part.term, inputs)
@@ -71,7 +71,7 @@ class Design(NamedTuple):
         )
 
 
-class State(NamedTuple):
+class EMState(NamedTuple):
     """What EM carries from step to step. The first axis of every field is the start.
 
     Attributes:
@@ -89,14 +89,14 @@ class State(NamedTuple):
     fitted: np.ndarray
 
     @classmethod
-    def start(cls, design: Design, sample: Observations, chances: np.ndarray) -> "State":
+    def start(cls, matrix: TermMatrix, sample: Observations, chances: np.ndarray) -> "EMState":
         """Starts from these chances, with nothing else fitted yet."""
         starts, count, _ = chances.shape
         return cls(
             chances,
             np.full((starts, count), _FIRST_VARIANCE),
-            np.full((starts, len(design.parts)), _FIRST_VARIANCE),
-            np.zeros((starts, count, 1 + design.gate.shape[1])),
+            np.full((starts, len(matrix.parts)), _FIRST_VARIANCE),
+            np.zeros((starts, count, 1 + matrix.gate.shape[1])),
             np.broadcast_to(sample.targets, chances.shape),
         )
 
@@ -120,25 +120,25 @@ class Posterior(NamedTuple):
     evidence: np.ndarray
 
 
-def step(design: Design, sample: Observations, state: State) -> tuple[State, Posterior]:
+def step(matrix: TermMatrix, sample: Observations, state: EMState) -> tuple[EMState, Posterior]:
     """Fit the regressions, then assign each row by the predictions that were made without it."""
-    solved = _solve(design, sample, state)
-    shifts, doubts = _leave_one_out(design, state, solved)
+    solved = _solve(matrix, sample, state)
+    shifts, doubts = _leave_one_out(matrix, state, solved)
     medians, variances = solved.fitted - shifts, state.noise[:, :, None] + doubts
-    gate, log_shares = _gate(design, state)
+    gate, log_shares = _gate(matrix, state)
 
     joint = np.exp(log_shares + _log_density(sample, medians, variances))
     density = joint.sum(axis=1) + _STRAY
-    noise, priors = _noise(state, solved), _priors(design, state, solved)
-    following = State(joint / density[:, None], noise, priors, gate, solved.fitted)
+    noise, priors = _noise(state, solved), _priors(matrix, state, solved)
+    following = EMState(joint / density[:, None], noise, priors, gate, solved.fitted)
     fit = log_shares + _log_density(sample, solved.fitted, state.noise[:, :, None])
-    evidence = _evidence(design, state, solved, fit) - _gate_price(design, gate, log_shares)
+    evidence = _evidence(matrix, state, solved, fit) - _gate_price(matrix, gate, log_shares)
     errors = sample.targets - medians
     posterior = Posterior(solved.weights, errors, variances, log_shares, np.log(density), evidence)
     return following, posterior
 
 
-def as_gaussian(sample: Observations, state: State) -> tuple[np.ndarray, np.ndarray]:
+def as_gaussian(sample: Observations, state: EMState) -> tuple[np.ndarray, np.ndarray]:
     """The targets that each branch is fitted to, and their variances.
 
     For counts, these are the working values of iteratively reweighted least squares.
@@ -164,15 +164,15 @@ def _log_density(sample: Observations, medians: np.ndarray, variances: np.ndarra
     return chances + np.log((cases + 0.5) * spreads)
 
 
-def _gate(design: Design, state: State) -> tuple[np.ndarray, np.ndarray]:
+def _gate(matrix: TermMatrix, state: EMState) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients of the log shares, and those at each row."""
-    rows, inputs = design.gate.shape
+    rows, inputs = matrix.gate.shape
     if not inputs:
         sizes = state.chances.sum(axis=2, keepdims=True) + 1
         logits = np.log(sizes / sizes.sum(axis=1, keepdims=True))
         return logits, np.broadcast_to(logits, state.chances.shape)
     # Böhning's bound on the curvature of a multinomial regression gives steps that always gain.
-    columns, gate = np.column_stack([np.ones(rows), design.gate]), state.gate
+    columns, gate = np.column_stack([np.ones(rows), matrix.gate]), state.gate
     inverse = np.linalg.inv(columns.T @ columns / 2 + np.eye(1 + inputs) / _GATE_VARIANCE)
     present = state.chances.sum(axis=1, keepdims=True)
     for _ in range(_GATE_STEPS):
@@ -181,10 +181,10 @@ def _gate(design: Design, state: State) -> tuple[np.ndarray, np.ndarray]:
     return gate, _normalised(gate @ columns.T)
 
 
-def _gate_price(design: Design, gate: np.ndarray, log_shares: np.ndarray) -> np.ndarray:
+def _gate_price(matrix: TermMatrix, gate: np.ndarray, log_shares: np.ndarray) -> np.ndarray:
     """What integrating out the gate's slopes costs, by Laplace's approximation for each."""
     count, shares = gate.shape[1], np.exp(log_shares)
-    information = (shares * (1 - shares)) @ design.gate**2
+    information = (shares * (1 - shares)) @ matrix.gate**2
     volume = np.log1p(2 * _GATE_VARIANCE * information) * (count - 1) / count
     return np.sum(gate[..., 1:] ** 2 / _GATE_VARIANCE + volume, axis=(1, 2)) / 2
 
@@ -201,7 +201,7 @@ class _Solved(NamedTuple):
     Attributes:
         variances: each row's noise, with any Poisson noise.
         precisions: each row's weight in each branch's regression.
-        spread: the design's columns times the covariance.
+        spread: the matrix's columns times the covariance.
         doubts: the variance of each fitted value.
     """
 
@@ -215,45 +215,47 @@ class _Solved(NamedTuple):
     doubts: np.ndarray
 
 
-def _solve(design: Design, sample: Observations, state: State) -> _Solved:
-    count, rows, size = design.columns.shape
-    stacked, starts = design.columns.reshape(-1, size), len(state.noise)
+def _solve(matrix: TermMatrix, sample: Observations, state: EMState) -> _Solved:
+    count, rows, size = matrix.columns.shape
+    stacked, starts = matrix.columns.reshape(-1, size), len(state.noise)
     targets, variances = as_gaussian(sample, state)
     precisions = state.chances / variances
     weighted = stacked.T * precisions.reshape(starts, 1, -1)
     information = weighted @ stacked
-    information[:, range(size), range(size)] += 1 / (state.priors @ design.members.T)
+    information[:, range(size), range(size)] += 1 / (state.priors @ matrix.members.T)
     covariance = np.linalg.inv(information)
     pulls = (precisions * targets).reshape(starts, -1) @ stacked
     weights = np.einsum("sij,sj->si", covariance, pulls)
     fitted = (weights @ stacked.T).reshape(starts, count, rows)
     spread = (stacked @ covariance).reshape(starts, count, rows, size)
-    doubts = np.einsum("skrw,krw->skr", spread, design.columns)
+    doubts = np.einsum("skrw,krw->skr", spread, matrix.columns)
     return _Solved(
         weights, covariance, variances, precisions, fitted, targets - fitted, spread, doubts
     )
 
 
-def _leave_one_out(design: Design, state: State, solved: _Solved) -> tuple[np.ndarray, np.ndarray]:
+def _leave_one_out(
+    matrix: TermMatrix, state: EMState, solved: _Solved
+) -> tuple[np.ndarray, np.ndarray]:
     """How far each row has pulled each branch, and the doubt there had the row been left out.
 
     This is Sherman and Morrison's formula, which is exact for a row that has just one branch.
     """
-    own_columns = np.einsum("skr,krw->srw", state.chances, design.columns)
+    own_columns = np.einsum("skr,krw->srw", state.chances, matrix.columns)
     overlap = np.einsum("skrw,srw->skr", solved.spread, own_columns)
     leverage = np.sum(solved.precisions * solved.doubts, axis=1, keepdims=True).clip(max=0.999)
-    pull = np.einsum("skr,krw->srw", solved.precisions * solved.residuals, design.columns)
+    pull = np.einsum("skr,krw->srw", solved.precisions * solved.residuals, matrix.columns)
     shift = np.einsum("skrw,srw->skr", solved.spread, pull)
     lost = overlap**2 * solved.precisions.sum(axis=1, keepdims=True)
     return shift / (1 - leverage), solved.doubts + lost / (1 - leverage)
 
 
-def _evidence(design: Design, state: State, solved: _Solved, fit: np.ndarray) -> np.ndarray:
+def _evidence(matrix: TermMatrix, state: EMState, solved: _Solved, fit: np.ndarray) -> np.ndarray:
     """The variational lower bound, with the weights at their best for these chances.
 
     `fit` is the log of each branch's share times its density, at each row.
     """
-    priors = state.priors @ design.members.T
+    priors = state.priors @ matrix.members.T
     strays = np.maximum(1 - state.chances.sum(axis=1), 0)
     rows = np.sum(state.chances * fit - xlogy(state.chances, state.chances), axis=1)
     rows += strays * math.log(_STRAY) - xlogy(strays, strays)
@@ -261,7 +263,7 @@ def _evidence(design: Design, state: State, solved: _Solved, fit: np.ndarray) ->
     return rows.sum(axis=1) + (np.linalg.slogdet(solved.covariance)[1] - penalty) / 2
 
 
-def _noise(state: State, solved: _Solved) -> np.ndarray:
+def _noise(state: EMState, solved: _Solved) -> np.ndarray:
     """Each branch's sum of squares over its degrees of freedom."""
     own = state.noise[:, :, None] / solved.variances  # the part that is not Poisson noise
     squares = np.sum(state.chances * (own * solved.residuals) ** 2, axis=2)
@@ -270,10 +272,10 @@ def _noise(state: State, solved: _Solved) -> np.ndarray:
     return (squares + _PRIOR_ROWS * pooled) / (freedom + _PRIOR_ROWS) + MIN_SCALE**2
 
 
-def _priors(design: Design, state: State, solved: _Solved) -> np.ndarray:
+def _priors(matrix: TermMatrix, state: EMState, solved: _Solved) -> np.ndarray:
     """MacKay's update: each part's squared weights, over the number that the data determine."""
-    variances = solved.covariance.diagonal(axis1=1, axis2=2) @ design.members
-    determined = design.members.sum(axis=0) - variances / state.priors
-    priors = (solved.weights**2 @ design.members / determined.clip(min=1e-6)).clip(1e-5, 10)
+    variances = solved.covariance.diagonal(axis1=1, axis2=2) @ matrix.members
+    determined = matrix.members.sum(axis=0) - variances / state.priors
+    priors = (solved.weights**2 @ matrix.members / determined.clip(min=1e-6)).clip(1e-5, 10)
     priors[:, 0] = _LEVEL_VARIANCE
     return priors

@@ -39,7 +39,7 @@ _GATE_LEVEL = 1e-4
 _GATE_GAIN = 0.01  # in log likelihood per unit
 
 
-class _Round(NamedTuple):
+class _CountFits(NamedTuple):
     """One count: each fold's best fit, and how they do on the units that they left out."""
 
     trainer: MixtureTrainer
@@ -128,9 +128,9 @@ def _thinned(sample: Observations) -> Observations:
     return sample.take((sample.units < _SEARCH_UNITS) & (sample.ranks < rows_each))
 
 
-def _grow(smooth: MixtureTrainer, fixed: bool) -> list[_Round]:
+def _grow(smooth: MixtureTrainer, fixed: bool) -> list[_CountFits]:
     """Add a branch at a time. Fits with finer detail run alongside while they are better."""
-    rounds: list[_Round] = []
+    rounds: list[_CountFits] = []
     fine = True
     while len(rounds) < smooth.most:
         if not fixed and not counting.promising([each.scores for each in rounds]):
@@ -145,7 +145,7 @@ def _grow(smooth: MixtureTrainer, fixed: bool) -> list[_Round]:
     return rounds
 
 
-def _starts(sample: Observations, rounds: list[_Round]) -> list[list[Start]]:
+def _starts(sample: Observations, rounds: list[_CountFits]) -> list[list[Start]]:
     """Each fold's restarts with a branch more. No fold borrows from another: that would leak."""
     folds = counting.training_units(sample)
     if not rounds:
@@ -156,9 +156,9 @@ def _starts(sample: Observations, rounds: list[_Round]) -> list[list[Start]]:
     ]
 
 
-def _round(trainer: MixtureTrainer, groups: list[list[Start]]) -> _Round:
+def _round(trainer: MixtureTrainer, groups: list[list[Start]]) -> _CountFits:
     fits = trainer.best(groups, f"Branches: {groups[0][0].branches}" + ", in detail" * trainer.fine)
-    return _Round(trainer, fits, counting.held_out(fits, trainer.sample))
+    return _CountFits(trainer, fits, counting.held_out(fits, trainer.sample))
 
 
 def _join(trainer: MixtureTrainer, folds: list[Solution], rng: np.random.Generator) -> Solution:

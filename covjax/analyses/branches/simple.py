@@ -8,7 +8,7 @@ import numpy as np
 
 from covjax.analyses.branches import labellings
 from covjax.analyses.branches.races import Regressions, race, settle
-from covjax.analyses.branches.regressions import Design, Part, State, as_gaussian
+from covjax.analyses.branches.regressions import EMState, OwnedTerm, TermMatrix, as_gaussian
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import INTERCEPT, SLOPES, curved_terms, term_columns
 
@@ -37,9 +37,9 @@ class SimpleSearch:
 
     def single(self) -> Regressions:
         """The one curve with the most evidence."""
-        design = Design.of([Part(INTERCEPT), Part(SLOPES)], self._inputs, 1)
-        state = self._state(design, np.ones((1, 1, len(self._inputs))))
-        return self._grown(settle(design, self._sample, state, [_STEPS_FOR_A_TERM]))
+        matrix = TermMatrix.of([OwnedTerm(INTERCEPT), OwnedTerm(SLOPES)], self._inputs, 1)
+        state = self._state(matrix, np.ones((1, 1, len(self._inputs))))
+        return self._grown(settle(matrix, self._sample, state, [_STEPS_FOR_A_TERM]))
 
     def one_more(self, single: Regressions, fewer: Regressions) -> Regressions:
         """The mixture with the most evidence that has a branch more than `fewer`.
@@ -51,15 +51,15 @@ class SimpleSearch:
         each = tuple(range(count))
         bends = [term for term in self._prices if len(term) == 1]
         bends = bends if len(bends) <= _FEW_INPUTS else []
-        shape = dict.fromkeys([*single.design.parts[1:], *map(Part, bends)])
+        shape = dict.fromkeys([*single.matrix.parts[1:], *map(OwnedTerm, bends)])
         layers = labellings.layered(inputs, single, count, self._rng)
         present = single.state.chances  # One wild row would spoil every start.
-        fits = [self._best([Part(INTERCEPT, each), *shape], present * layers)]
+        fits = [self._best([OwnedTerm(INTERCEPT, each), *shape], present * layers)]
 
-        planes = [Part(INTERCEPT, each), Part(SLOPES, each)]
-        curves = planes + [Part(term, each) for term in bends]
+        planes = [OwnedTerm(INTERCEPT, each), OwnedTerm(SLOPES, each)]
+        curves = planes + [OwnedTerm(term, each) for term in bends]
         # Whole curves are dear. They are not tried where several planes have fitted well.
-        straight = not any(part.term in self._prices for part in fewer.design.parts)
+        straight = not any(part.term in self._prices for part in fewer.matrix.parts)
         settled = straight and self.evidence(fewer) > self.evidence(single) + len(inputs) / 2
         weights = count * sum(self._columns[term].shape[1] for term in (SLOPES, *bends))
         worthwhile = bends and not settled and weights < len(inputs)
@@ -69,24 +69,24 @@ class SimpleSearch:
         if np.ptp(inputs) > 0:
             fits.append(self._gated(max(fits, key=self.evidence)))
             bands = present * labellings.levelled(self._sample.targets, count, self._rng)
-            design = Design.of(planes, inputs, count, gated=True)
-            fits.append(self._grown(race(design, self._sample, self._state(design, bands))))
+            matrix = TermMatrix.of(planes, inputs, count, gated=True)
+            fits.append(self._grown(race(matrix, self._sample, self._state(matrix, bands))))
         return max(fits, key=self.evidence)
 
     def evidence(self, fit: Regressions) -> float:
         """The log marginal likelihood, less the price of all that was chosen to fit the data."""
         shares = (fit.branches - 1) * math.log(len(self._inputs)) / 2  # as in Schwarz's criterion
         orders = math.lgamma(fit.branches + 1)  # the same fit, with its branches in another order
-        terms = sum(self._prices.get(part.term, 0) for part in fit.design.parts)
+        terms = sum(self._prices.get(part.term, 0) for part in fit.matrix.parts)
         return float(fit.posterior.evidence) + orders - shares - terms
 
-    def _best(self, parts: Sequence[Part], starts: np.ndarray) -> Regressions:
+    def _best(self, parts: Sequence[OwnedTerm], starts: np.ndarray) -> Regressions:
         """Race the starts, then shake the winner for as long as that leads to a better fit."""
-        design = Design.of(parts, self._inputs, starts.shape[1])
-        best = self._grown(race(design, self._sample, self._state(design, starts)))
+        matrix = TermMatrix.of(parts, self._inputs, starts.shape[1])
+        best = self._grown(race(matrix, self._sample, self._state(matrix, starts)))
         for _ in range(_MOST_SHAKES):
-            state = self._state(best.design, labellings.shaken(self._inputs, best, self._rng), best)
-            rival = self._grown(race(best.design, self._sample, state))
+            state = self._state(best.matrix, labellings.shaken(self._inputs, best, self._rng), best)
+            rival = self._grown(race(best.matrix, self._sample, state))
             if self.evidence(rival) < self.evidence(best) + 1:
                 break
             best = rival
@@ -94,13 +94,15 @@ class SimpleSearch:
 
     def _gated(self, fit: Regressions) -> Regressions:
         """The same fit, with shares that depend on the inputs."""
-        design = fit.design._replace(gate=self._inputs)
-        state = self._state(design, fit.state.chances[None], fit)
-        return settle(design, self._sample, state, [_STEPS_FOR_A_TERM])
+        matrix = fit.matrix._replace(gate=self._inputs)
+        state = self._state(matrix, fit.state.chances[None], fit)
+        return settle(matrix, self._sample, state, [_STEPS_FOR_A_TERM])
 
-    def _state(self, design: Design, chances: np.ndarray, last: Regressions | None = None) -> State:
+    def _state(
+        self, matrix: TermMatrix, chances: np.ndarray, last: Regressions | None = None
+    ) -> EMState:
         """Starts from `chances`, and from the `last` fit as far as it goes."""
-        state = State.start(design, self._sample, chances)
+        state = EMState.start(matrix, self._sample, chances)
         if last is None:
             return state
         state.noise[:] = last.state.noise.mean()
@@ -114,24 +116,26 @@ class SimpleSearch:
             gains = self._gains(fit)
             if max(gains.values(), default=-np.inf) < _WORTH_A_TRIAL:
                 break
-            parts = [*fit.design.parts, max(gains, key=gains.__getitem__)]
-            design = Design.of(parts, self._inputs, fit.branches)._replace(gate=fit.design.gate)
-            state = self._state(design, fit.state.chances[None], fit)
-            larger = settle(design, self._sample, state, [_STEPS_FOR_A_TERM])
+            parts = [*fit.matrix.parts, max(gains, key=gains.__getitem__)]
+            matrix = TermMatrix.of(parts, self._inputs, fit.branches)._replace(gate=fit.matrix.gate)
+            state = self._state(matrix, fit.state.chances[None], fit)
+            larger = settle(matrix, self._sample, state, [_STEPS_FOR_A_TERM])
             if self.evidence(larger) <= self.evidence(fit):
                 break
             fit = larger
         return fit
 
-    def _gains(self, fit: Regressions) -> dict[Part, float]:
+    def _gains(self, fit: Regressions) -> dict[OwnedTerm, float]:
         """The evidence that each further part would add, if no row changed its branch."""
         labels, targets, precision = _given_branches(fit, self._sample)
-        each, present = tuple(range(fit.branches)), set(fit.design.parts)
+        each, present = tuple(range(fit.branches)), set(fit.matrix.parts)
         sharing = [(), *((branch,) for branch in each)] if fit.branches > 1 else [()]
-        by_width: dict[int, list[Part]] = {}
+        by_width: dict[int, list[OwnedTerm]] = {}
         for term, columns in self._columns.items():
-            if Part(term, each) not in present:
-                new = [Part(term, owners) for owners in sharing if (term, owners) not in present]
+            if OwnedTerm(term, each) not in present:
+                new = [
+                    OwnedTerm(term, owners) for owners in sharing if (term, owners) not in present
+                ]
                 by_width.setdefault(columns.shape[1], []).extend(new)
         masks = {owners: np.isin(labels, owners or each)[:, None] for owners in sharing}
         gains = {}
@@ -147,9 +151,9 @@ def _given_branches(fit: Regressions, sample: Observations) -> tuple[np.ndarray,
     labels = fit.state.chances.argmax(axis=0)
     own = labels, np.arange(len(labels))
     targets, variances = as_gaussian(sample, fit.state)
-    columns, weights = fit.design.columns[own], fit.state.chances[own] / variances[own]
+    columns, weights = fit.matrix.columns[own], fit.state.chances[own] / variances[own]
     weighted = columns.T * weights
-    information = weighted @ columns + np.diag(1 / (fit.design.members @ fit.state.priors))
+    information = weighted @ columns + np.diag(1 / (fit.matrix.members @ fit.state.priors))
     precision = np.diag(weights) - weighted.T @ np.linalg.solve(information, weighted)
     return labels, targets[own], precision
 
