@@ -38,17 +38,18 @@ def findings(verdict: Verdict, subject: str) -> list[str]:
 
 def size_finding(verdict: Verdict, subject: str) -> str:
     effect, (reference, other) = verdict.effect, verdict.group_labels
-    held = f"At equal {listed(verdict.held_equal)}" if verdict.held_equal else "Unadjusted"
     size = number(shown(verdict, effect.estimate))
-    if isinstance(effect, Ratio):
-        subject = f"the {effect.measure} of {subject}"
     if verdict.log:
-        claim = f"{subject} for {other} is {size} times that for {reference}"
+        measure = effect.measure if isinstance(effect, Ratio) else "geometric mean"
+        claim = f"The {measure} of {subject} for {other} is {size} times that for {reference}"
     else:
-        claim = f"the difference in {subject}, {other} minus {reference}, is {size}"
+        claim = f"The difference in {subject}, {other} minus {reference}, is {size}"
     p = "p < 0.001" if effect.p < 0.001 else f"p = {effect.p:.3f}"
+    interval = f"95% interval {limits(verdict)}, {p}"
+    if not verdict.held_equal:
+        return f"{claim} ({interval}), without covariates."
     crude = number(shown(verdict, verdict.crude))
-    return f"{held}, {claim} (95% interval {limits(verdict)}, {p}; crude {crude})."
+    return f"{claim} ({interval}; crude {crude}), at equal {listed(verdict.held_equal)}."
 
 
 def limits(verdict: Verdict) -> str:

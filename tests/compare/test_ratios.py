@@ -39,7 +39,7 @@ def test_the_command_names_the_groups_and_shows_each_table_once(cli, cohort):
     options = "--target y --group smoker --ratio --exposure years --out run"
     out = cli("compare", "t.csv", *options.split()).out
     assert len(out.splitlines()) <= 20
-    assert "At equal age, the rate of y for smoker = 1 is" in out
+    assert "The rate of y for smoker = 1 is" in out
     assert "adjusted rate per 100 years" in out
     assert Path("run/report.html").read_text().count("interval from") == 1
     effect = json.loads(Path("run/summary.json").read_text())["effect"]
