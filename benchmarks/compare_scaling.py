@@ -1,6 +1,10 @@
-"""`covjax compare`, cold, on a simulated panel of 400 units × 130 days and on ten times the rows.
+"""`covjax compare`, cold, on simulated long and wide tables.
 
-python -m benchmarks.compare_scaling [--units 400 4000] [--json]
+    python -m benchmarks.compare_scaling [--units 400 4000] [--json]
+    python -m benchmarks.compare_scaling --wide [--ratio]
+
+The long tables are panels of 130 days. The wide ones have 2,000 rows, and 500 covariates or one
+of 950 categories.
 """
 
 import argparse
@@ -26,21 +30,40 @@ def panel(units: int, days: int = 130) -> pd.DataFrame:
     return table.assign(y=table["y"] + np.log1p(table["day"]) + rng.normal(0, 0.1, len(table)))
 
 
+def wide(categories: bool, events: bool, size: int = 2000) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    if categories:
+        codes = rng.permutation(size) % 950
+        table, confounder = pd.DataFrame({"job": codes}), rng.normal(size=950)[codes]
+        table["job"] = "job " + table["job"].astype(str)
+    else:
+        table = pd.DataFrame(rng.normal(size=(size, 500))).add_prefix("x")
+        confounder = table["x0"] + np.abs(table["x1"])
+    group = confounder + 2 * rng.normal(size=size) > 0
+    outcome = confounder + group / 2 + rng.normal(size=size)
+    return table.assign(group=group, y=outcome > 1 if events else outcome)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--units", type=int, nargs="+", default=[400, 4000])
+    parser.add_argument("--wide", action="store_true")
+    parser.add_argument("--ratio", action="store_true", help="with --wide: a yes/no outcome")
     parser.add_argument("--json", action="store_true")
     options, results = parser.parse_args(), {}
-    for units in options.units:
-        with tempfile.TemporaryDirectory() as folder:
-            panel(units).to_csv(file := f"{folder}/panel.csv", index=False)
-            run = measure(
-                ["-m", "covjax", "compare", file, *OPTIONS.split(), f"--out={folder}/run"]
-            )
-        results |= {
-            f"{units} units, seconds": run.seconds,
-            f"{units} units, MB": run.peak_megabytes,
+    if options.wide:
+        flags = "--target=y --group=group --json" + " --ratio" * options.ratio
+        cases = {
+            "500 covariates": (wide(False, options.ratio), flags),
+            "950 categories": (wide(True, options.ratio), f"{flags} --features=job"),
         }
+    else:
+        cases = {f"{units} units": (panel(units), OPTIONS) for units in options.units}
+    for name, (table, flags) in cases.items():
+        with tempfile.TemporaryDirectory() as folder:
+            table.to_csv(file := f"{folder}/table.csv", index=False)
+            run = measure(["-m", "covjax", "compare", file, *flags.split(), f"--out={folder}/run"])
+        results |= {f"{name}, seconds": run.seconds, f"{name}, MB": run.peak_megabytes}
     show(results, options.json)
 
 

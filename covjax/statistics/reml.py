@@ -20,6 +20,7 @@ PRIOR_WEIGHTS = {"covariates": 0.25, "space": 0.1, "noise": 0.0}
 LOG_BOUNDS = (np.log(1e-6), np.log(1e4))  # keep V well conditioned; the outcome has variance 1
 MAX_STEP = 4.0
 MAX_ITERATIONS = 40
+CACHED_ROWS = 512  # so many rows of features stay in a core's cache between two operations
 
 
 class Model:
@@ -60,14 +61,20 @@ class _DiagonalInverse:
 
     def __init__(self, noise: np.ndarray) -> None:
         self.noise, self.log_det = noise, np.log(noise).sum()
+        self.runs = [
+            slice(start, start + CACHED_ROWS) for start in range(0, len(noise), CACHED_ROWS)
+        ]
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         return (vectors.T / self.noise).T
 
     def gram(self, columns: np.ndarray) -> np.ndarray:
         """ZᵀAZ."""
-        white = columns / np.sqrt(self.noise)[:, None]
-        return white.T @ white
+        total, weights = np.zeros((columns.shape[1],) * 2), self.noise[:, None] ** -0.5
+        for run in self.runs:
+            white = columns[run] * weights[run]
+            total += white.T @ white
+        return total
 
 
 class _BlockInverse:
@@ -173,11 +180,13 @@ class RemlFit:
     def _within_tiles(self) -> tuple[np.ndarray, np.ndarray]:
         """tr(P × blocks) for each term, and P's diagonal."""
         model, traces = self.model, np.zeros(len(self.model.terms))
-        if isinstance(self._inverse, _DiagonalInverse):
-            explained = blas.dtrmm(1, self._normal_root, model.columns.T, lower=1)
-            leverage = np.einsum("ij,ij->j", explained, explained) / self.noise
-            return traces, (1 - leverage) / self.noise
         diagonal = np.empty(len(model.outcome))
+        if isinstance(self._inverse, _DiagonalInverse):
+            for run in self._inverse.runs:
+                explained = blas.dtrmm(1, self._normal_root, model.columns[run].T, lower=1)
+                leverage = np.einsum("ij,ij->j", explained, explained) / self.noise[run]
+                diagonal[run] = (1 - leverage) / self.noise[run]
+            return traces, diagonal
         for index, (root, tile) in enumerate(zip(self._inverse.roots, model.tiles, strict=True)):
             inverse = root.T @ root
             explained = blas.dtrmm(1, self._normal_root, (inverse @ model.columns[tile]).T, lower=1)

@@ -61,6 +61,8 @@ def test_a_planted_gap_moves_the_verdict_by_its_size():
     shift = after.comparison.effect.estimate - before.comparison.effect.estimate
     assert shift == pytest.approx(-np.log(4), abs=0.01)
     assert after.comparison.effect.p < 0.001
+    rates = [study.summary()["rate_ratio"]["ratio"] for study in (before, after)]
+    assert rates[1] / rates[0] == pytest.approx(1 / 4, rel=0.05)
     last = panel[panel["date"] == "2020-05-15"]
     r = before.correlations["vaccine-ages"].loc["income", "cases"]
     assert r == pytest.approx(np.corrcoef(last["income"], last["cases"])[0, 1])
