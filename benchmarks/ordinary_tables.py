@@ -41,7 +41,7 @@ def jobs(frame: pd.DataFrame, target: str, file: Path) -> dict[str, Callable[[],
     table = read_table(file)
     found = {"search": partial(read_problem, table, target)}
     if groups := [name for name in frame if frame[name].nunique() == 2]:
-        design = Design(target, groups[0], *[None] * 8, log=False)
+        design = Design(target=target, group=groups[0])
         found["compare"] = partial(prepare, table, design)
     return found
 

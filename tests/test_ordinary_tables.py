@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import covjax
-from covjax.analyses.branches.rounding import heap_step
+from covjax.analyses.branches.rounding import find_heaps
 from covjax.analyses.forecast.reading import lacks_zero_rows
 from covjax.data import as_table
 from covjax.data.roles import find_roles, observations
@@ -28,7 +28,7 @@ def test_a_measurement_named_after_a_place_is_a_feature_and_no_group(name, rng):
 @pytest.mark.parametrize("gap", [5, 10])
 def test_evenly_spaced_branches_of_whole_numbers_are_no_heaps(gap, rng):
     targets = np.round(gap * rng.integers(3, size=3000) + rng.normal(size=3000))
-    assert heap_step(*np.unique(targets, return_counts=True)) == 0
+    assert find_heaps(targets) is None
 
 
 def test_scattered_gaps_cost_rows_and_no_feature(rng):

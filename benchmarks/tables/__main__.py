@@ -53,7 +53,8 @@ def main() -> None:
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
-        return run_here(*options.one[:2], int(options.one[2]))
+        run_here(*options.one[:2], int(options.one[2]))
+        return
     tables = DEVELOPMENT if options.development else REPORTING
     rows = {}
     for table in [TABLES[name] for name in options.tables] if options.tables else tables:

@@ -156,10 +156,11 @@ def _confounds(scene: Scene, column: Profile) -> bool:
     units = np.arange(len(column.codes)) if scene.units is None else scene.units
     rows = np.unique(units, return_index=True)[1]
     labels = column.take(rows)
-    if column.count > labels.known.sum() / 3:
+    if column.count > labels.known.sum() / 1.5:
         return False
-    outcomes = scene.group.values, scene.outcome
-    return all(differs_between(labels, outcome[rows]) for outcome in outcomes)
+    # A few rows for each label say little about its share of a group, so a hint of that is enough.
+    goes_with_group = differs_between(labels, scene.group.values[rows], chance=0.05)
+    return goes_with_group and differs_between(labels, scene.outcome[rows])
 
 
 def _refuse_measurements(table: Table, column: Profile) -> None:

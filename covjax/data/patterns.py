@@ -106,7 +106,7 @@ def fixes(label: Profile, others: list[Profile]) -> list[Profile]:
     return fixed
 
 
-def differs_between(label: Profile, outcome: np.ndarray) -> bool:
+def differs_between(label: Profile, outcome: np.ndarray, chance: float = _CHANCE) -> bool:
     """Whether rows with one label are more alike in their outcome than others, by an F test."""
     codes, ranks = _ranks(label, outcome)
     sizes = np.bincount(codes)
@@ -116,7 +116,7 @@ def differs_between(label: Profile, outcome: np.ndarray) -> bool:
     if labels < 2 or len(codes) < labels + 5:
         return False
     ratio = between / (labels - 1) / (within / (len(codes) - labels))
-    return bool(scipy.special.fdtrc(labels - 1, len(codes) - labels, ratio) < _CHANCE)
+    return bool(scipy.special.fdtrc(labels - 1, len(codes) - labels, ratio) < chance)
 
 
 def follows(

@@ -14,9 +14,8 @@ def connect(address: str, device: str) -> Any:
     try:
         from distributed import Client, WorkerPlugin
     except ImportError:
-        raise InputError(
-            '--cluster needs Dask. In a clone, run: pip install ".[cluster]"'
-        ) from None
+        message = 'A cluster needs Dask. In a clone, run: pip install ".[cluster]"'
+        raise InputError(message) from None
 
     class Configure(WorkerPlugin):
         name = "covjax"  # so that it replaces that of an earlier run

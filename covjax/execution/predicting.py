@@ -18,7 +18,7 @@ _SLAB_ROWS = 65_536
 
 
 @dataclasses.dataclass(frozen=True)
-class _Predictor:
+class _TracedPrediction:
     """`Network.predict`, which is compiled again once a variable that the module reads changes."""
 
     readings: Readings
@@ -59,7 +59,7 @@ def predict_many(networks: Network | Sweep, inputs: Data) -> PyTree:
     # With few sizes there are few compilations, but the filler could reach a user's model.
     size = min(_SLAB_ROWS, 1 << (total - 1).bit_length() if has_separate_rows(module) else total)
     slabs = [take(inputs, np.arange(row, row + size) % total) for row in range(0, total, size)]
-    predictor = _Predictor(readings_of(module))
+    predictor = _TracedPrediction(readings_of(module))
 
     def predict(position: int) -> PyTree:
         with settings.applied():

@@ -238,3 +238,13 @@ def test_values_of_wildly_different_sizes_are_no_sums(large):
     table = pd.DataFrame({"x": [1, 2, 3, large, large, 1e-3, 4, 9] * 2, "y": np.sin(np.arange(16))})
     for rows in (table, table[:8]):
         assert len(observations(as_table(rows), "y")[0]) == len(rows)
+
+
+def test_a_confounder_with_two_rows_for_each_label_is_not_taken_for_names():
+    rng = np.random.default_rng(0)
+    job = rng.permutation(1000) % 475
+    hazard = rng.normal(size=475)[job]
+    table = pd.DataFrame({"job": [f"job {one}" for one in job], "age": rng.normal(size=1000)})
+    table["group"] = hazard + 2 * rng.normal(size=1000) > 0
+    with pytest.raises(InputError, match="'job' has 475 labels, which go with both"):
+        effect(table.assign(y=hazard + rng.normal(size=1000)))

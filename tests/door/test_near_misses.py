@@ -32,7 +32,7 @@ def searched(table, features=None, time=None, group=None):
 
 
 def compared(table, unit=None):
-    return prepare(as_table(table), Design("y", "g", *[None] * 4, unit, None, None, None, False))
+    return prepare(as_table(table), Design(target="y", group="g", unit=unit))
 
 
 @pytest.mark.parametrize(

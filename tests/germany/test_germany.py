@@ -78,7 +78,7 @@ def test_several_outputs_and_the_two_waves_on_rki(mirror):
     parts = predicted.filter(like="prediction: deaths_")
     assert parts.shape[1] == 3
     np.testing.assert_allclose(parts.sum(axis=1), predicted["prediction"])
-    assert any("second wave" in finding for finding in report(study).findings)
+    assert any("second wave" in finding for finding in report(study).details)
 
 
 def test_a_users_own_panel_keeps_its_keys_and_its_window():

@@ -59,7 +59,7 @@ def test_the_bundled_sample(bundled):
         (lambda t: t.assign(area=t["area"].mask(t.index == 80, 0)), {}, "'area', row 80"),
         (lambda t: t.replace({"region": {"Berlin": "Wset"}}), {}, "'Wset' is not West"),
         (lambda t: t[t["region"] == "West"], {}, "must hold West and East"),
-        (lambda t: t, {"strategy": "first-day-active"}, "--data rki has it"),
+        (lambda t: t, {"strategy": "first-day-active"}, "data='rki' has it"),
         (lambda t: t, {"strategy": "best"}, "no strategy 'best'"),
         (lambda t: t, {"start": "2020-01-01"}, "begins on 2020-03-01"),
         (lambda t: t, {"end": "2021-01-01"}, "runs from 2020-03-01 to 2020-05-15"),

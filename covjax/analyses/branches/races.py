@@ -19,7 +19,7 @@ _LAPS = (4, 5, 6, 6)
 
 
 class Regressions(NamedTuple):
-    """One fitted mixture: a `EMState` and a `Posterior` without their first axis."""
+    """One fitted mixture: an `EMState` and a `Posterior` without their first axis."""
 
     matrix: TermMatrix
     state: EMState

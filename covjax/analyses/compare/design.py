@@ -14,19 +14,19 @@ class Design:
 
     target: str
     group: str
-    reference: str | None
-    groups: Sequence[str] | None
-    features: Sequence[str] | None
-    derived: Sequence[str] | None
-    unit: str | None
-    time: str | None
-    over: Literal["last", "mean"]
-    coords: Sequence[str] | None
-    block: str | None
-    log: bool
-    ratio: bool
-    exposure: str | None
-    linear: bool
+    reference: str | None = None
+    groups: Sequence[str] | None = None
+    features: Sequence[str] | None = None
+    derived: Sequence[str] | None = None
+    unit: str | None = None
+    time: str | None = None
+    over: Literal["last", "mean"] = "last"
+    coords: Sequence[str] | None = None
+    block: str | None = None
+    log: bool = False
+    ratio: bool = False
+    exposure: str | None = None
+    linear: bool = False
 
     def __post_init__(self) -> None:
         if self.over not in ("last", "mean"):

@@ -11,6 +11,7 @@ from covjax.data.cells import fold
 from covjax.data.roles import measurements
 from covjax.data.usage import Usage
 from covjax.errors import InputError
+from covjax.options import option
 from covjax.studies.common import find_place
 from covjax.studies.vaccination.paper import GOALS, REPORTED
 
@@ -85,7 +86,10 @@ def read_goals(
             else:
                 goals.append(goal)
     if not goals or (names and countries and obstacles):
-        raise InputError(f"{obstacles[0]} Choose another --country or --goal, or a later --to.")
+        raise InputError(
+            f"{obstacles[0]} Choose another {option('countries')} or {option('goals')}, or a "
+            f"later {option('end')}."
+        )
     notes += obstacles
     return goals
 
@@ -98,7 +102,8 @@ def usage(table: Table, goals: Sequence[Goal]) -> Usage:
     within = np.zeros(len(used), bool)
     for country, days in dates.items():
         within |= rows_of(used, country) & np.isin(used.dates("date"), days)
-    used = used.take(within, "they lie outside the campaign, or outside --from and --to")
+    window = f"{option('start')} and {option('end')}"
+    used = used.take(within, f"they lie outside the campaign, or outside {window}")
     roles = {place: "unit", "date": "time"}
     for goal in goals:
         roles |= zip(GOALS[goal.name], ("doses", "outcome"), strict=True)
@@ -131,8 +136,12 @@ def _countries(table: Table, names: Sequence[str] | None, notes: list[str]) -> l
         return list(known.values())
     papers = [known[key] for key in sorted(map(fold, REPORTED)) if key in known]
     if not papers:
-        raise InputError(f"{table.name} has {len(known):,} countries. Choose with --country.")
-    notes.append(f"Of {len(known):,} countries, the paper's were taken; --country names others.")
+        raise InputError(
+            f"{table.name} has {len(known):,} countries. Choose with {option('countries')}."
+        )
+    notes.append(
+        f"Of {len(known):,} countries, the paper's were taken; {option('countries')} names others."
+    )
     return papers
 
 

@@ -67,7 +67,7 @@ def _median_loss(outputs: Array, targets: Array) -> Array:
     return jnp.abs(outputs - targets)
 
 
-class _Prepared(NamedTuple):
+class _StackedFold(NamedTuple):
     """A fold's figures, and where its rows lie among those of all folds."""
 
     figures: Weights
@@ -162,7 +162,9 @@ def _schedule(rows: int) -> tuple[int, int]:
     return 2500, 128
 
 
-def _stack(folds: Sequence[Fold], setup: Setup) -> tuple[list[_Prepared], np.ndarray, np.ndarray]:
+def _stack(
+    folds: Sequence[Fold], setup: Setup
+) -> tuple[list[_StackedFold], np.ndarray, np.ndarray]:
     """Each fold's rows as its networks see them, one fold after another."""
     prepared, inputs, targets, first = [], [], [], 0
     for fold in folds:
@@ -173,7 +175,7 @@ def _stack(folds: Sequence[Fold], setup: Setup) -> tuple[list[_Prepared], np.nda
         targets.append(((fold.targets[rows] - mean) / spread).astype(np.float32))
         figures = basis._asdict() | {"mean": np.asarray(mean), "spread": np.asarray(spread)}
         places = first + np.arange(len(rows), dtype=np.int32)
-        prepared.append(_Prepared(figures, own, *np.split(places, [len(own)])))
+        prepared.append(_StackedFold(figures, own, *np.split(places, [len(own)])))
         first += len(rows)
     # Tables of about one size share a compiled program.
     filler = (1 << (first - 1).bit_length()) - first
