@@ -23,6 +23,11 @@ _UTC, _OFFSET = r"Z|UTC|GMT|\+00(?::?00)?", r"(?P<sign>[-+])(?P<hours>\d\d):?(?P
 # Seconds since 1970, or thousandths of them and so on, from 1973 to 2096.
 _EPOCH = r"(?:[1-9]\d{8}|[1-3]\d{9})(?:\d{3}){0,3}(?:\.0+)?"
 _NAT = np.datetime64("NaT", "D")
+ONE_DAY, ONE_MONTH, ONE_YEAR = (
+    np.timedelta64(1, "D"),
+    np.timedelta64(1, "M"),
+    np.timedelta64(1, "Y"),
+)
 
 
 def parse_periods(texts: list[str], given: Conventions, name: str) -> Parsed:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covjax.data.calendars import ONE_DAY
 from covjax.data.cells import NO_TEXT, category, quote
 from covjax.data.limits import ADVICE
 from covjax.data.table import Kind, Table
@@ -143,7 +144,7 @@ def _fit(table: Table, name: str, exact: bool) -> Feature:
 def _encode(table: Table, feature: Feature) -> np.ndarray:
     name = feature.column
     if feature.kind == "date":
-        return (table.dates(name) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+        return (table.dates(name) - np.datetime64(0, "D")) / ONE_DAY
     if feature.kind == "text":
         return _one_hot(table, feature)
     # A model trained on a DataFrame's booleans meets them as True and False in a CSV file.

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from covjax.data.calendars import ONE_DAY
 from covjax.data.cells import quote, spell
 from covjax.data.conventions import as_names
 from covjax.data.doubts import ask_if_open, refuse_weeks_without_year
@@ -155,7 +156,7 @@ def time_numbers(table: Table, name: str) -> np.ndarray:
     """The times as numbers: dates count in days since 1970."""
     times = table.times(name)
     if times.dtype.kind == "M":
-        return (times - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+        return (times - np.datetime64(0, "D")) / ONE_DAY
     return times
 
 

@@ -83,7 +83,7 @@ def test_awkward_noise_is_one_branch(noise):
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, ROWS)
     frame = pd.DataFrame({"x": x, "y": (x + noise(x, rng)).round(6), "side": x > 1})
-    found = covjax.branches(frame, "y", candidate="side")
+    found = covjax.branches(frame, "y", candidate="side", max_branches=2)
     assert found.branches == 1 and (found.assignments["branch"] == 0).all()
     assert found.summary()["candidate"]["tested"] is False
     assert "only one branch" in findings(found)[-1]
@@ -125,14 +125,14 @@ def panel(offsets):
 def test_units_show_branches_that_single_rows_cannot():
     second = np.arange(60) % 3 == 0
     frame = panel(0.7 * second)
-    found = covjax.branches(frame, "y", unit="patient")
+    found = covjax.branches(frame, "y", unit="patient", max_branches=2)
     assert found.assignments["branch"].tolist() == second[frame["patient"]].tolist()
     assert found.shares["units"].tolist() == [40, 20]
 
 
 def test_units_with_continuous_offsets_are_one_branch():
     frame = panel(np.random.default_rng(1).uniform(-3, 3, 60))
-    assert covjax.branches(frame, "y", unit="patient").branches == 1
+    assert covjax.branches(frame, "y", unit="patient", max_branches=2).branches == 1
 
 
 def test_the_command_writes_a_model_that_predict_applies(cli, crossing):

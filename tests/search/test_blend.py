@@ -6,6 +6,8 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
 from sklearn.model_selection import PredefinedSplit
 
 import covjax
@@ -65,7 +67,10 @@ def test_a_saved_blend_predicts_each_row_as_before_in_any_company(found, tmp_pat
 def test_the_held_out_targets_change_no_prediction_of_them():
     table, folds = curved(600, seed=0), PredefinedSplit(np.arange(600) % 6)
     spoilt = table.assign(y=table["y"].mask(folds.test_fold == 5, table["y"] + 1e-6))
-    before, after = (covjax.search(one, "y", cv=folds).rows for one in (table, spoilt))
+    before, after = (
+        covjax.search(one, "y", cv=folds, models=["ridge", "boosting"]).rows
+        for one in (table, spoilt)
+    )
     assert before["held_out_prediction"].count() == 100
     pd.testing.assert_series_equal(
         after["held_out_prediction"], before["held_out_prediction"], check_exact=True
@@ -81,3 +86,19 @@ def test_a_logarithmic_link_finds_the_mean_of_counts(model):
     fitted = covjax.search(table, "cases", grid=grid, metric="poisson", holdout=0).model
     errors = fitted.predict(table)["prediction"] / (3 * np.exp(table["dose"])) - 1
     assert errors.abs().median() < 0.12
+
+
+@pytest.mark.parametrize("alpha", [0.1, 30])
+def test_ridge_on_labels_minimises_the_summed_log_loss_and_its_penalty(alpha):
+    rng = np.random.default_rng(0)
+    dose = rng.normal(size=200)
+    table = pd.DataFrame({"dose": dose, "died": dose + rng.normal(size=200) > 1})
+    design = np.column_stack([np.ones(200), (dose - dose.mean()) / dose.std()])
+
+    def loss(line):
+        odds = design @ line
+        return np.sum(np.logaddexp(0, odds) - table["died"] * odds) + alpha * line[1] ** 2 / 2
+
+    model = covjax.search(table, "died", grid={"ridge": {"alpha": alpha}}, holdout=0).model
+    expected = expit(design @ minimize(loss, [0, 0]).x)
+    np.testing.assert_allclose(model.predict(table)["prediction"], expected, atol=2e-3)

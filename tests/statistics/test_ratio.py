@@ -57,7 +57,7 @@ def test_the_linear_model_is_a_glm_standardised_by_hand(measure):
     both = [np.column_stack([np.full(800, group), x]) for group in (0, 1)]
     if measure == "risk":
         events, years = rng.random(800) < expit(predictor), None
-        glm = LogisticRegression(C=1e9, tol=1e-9).fit(design, events)
+        glm = LogisticRegression(tol=1e-9).fit(design, events, np.full(800, 1e9))  # unpenalised
         expected = [glm.predict_proba(rows)[:, 1].mean() for rows in both]
     else:
         events = rng.poisson(years * np.exp(predictor))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covjax.analyses.forecast.records import Records
+from covjax.data.calendars import ONE_DAY, ONE_MONTH, ONE_YEAR
 from covjax.data.cells import quote
 from covjax.data.usage import Usage
 from covjax.errors import InputError
@@ -50,15 +51,19 @@ class Panel(NamedTuple):
         time = np.asarray(time, int)
         if self.step == MONTH:
             month = self.start.astype("datetime64[M]")
-            first, after = ((month + time + i).astype("datetime64[D]") for i in (0, 1))
-            at_end = (self.start + 1).astype("datetime64[M]") > month
-            return after - 1 if at_end else np.minimum(first + (self.start - month), after - 1)
+            first, after = (
+                (month + (time + i) * ONE_MONTH).astype("datetime64[D]") for i in (0, 1)
+            )
+            at_end = (self.start + ONE_DAY).astype("datetime64[M]") > month
+            last = after - ONE_DAY
+            return last if at_end else np.minimum(first + (self.start - month), last)
         if self.yearly:
             year = self.start.astype("datetime64[Y]")
             week, weekday = divmod((self.start - year).astype(int), 7)
             years, weeks = np.divmod(week + time, 52)
-            return (year + years).astype("datetime64[D]") + 7 * weeks + weekday
-        return self.start + time * self.step
+            new_year = (year + years * ONE_YEAR).astype("datetime64[D]")
+            return new_year + (7 * weeks + weekday) * ONE_DAY
+        return self.start + time * self.step * ONE_DAY
 
 
 def to_panel(records: Records, name: str) -> Panel:

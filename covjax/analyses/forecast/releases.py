@@ -9,6 +9,7 @@ from covjax.analyses.forecast.panel import Panel, to_panel
 from covjax.analyses.forecast.reading import Reading
 from covjax.analyses.forecast.records import Columns, read_records
 from covjax.analyses.forecast.versions import Versions
+from covjax.data.calendars import ONE_DAY
 from covjax.errors import InputError
 
 # Revisions are learnt from this many earlier versions.
@@ -55,7 +56,7 @@ class Releases:
         """
         begin, turn = time_of(today, start), -1
         # A week may be dated by its end and be published before then, but by a period at most.
-        for as_of in self.dates[self.dates >= start - today.step][:-1]:
+        for as_of in self.dates[self.dates >= start - today.step * ONE_DAY][:-1]:
             old = self.panel(as_of)
             grid = on_grid(old, weekly)
             last = grid.date(grid.length - 1)

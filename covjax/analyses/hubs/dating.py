@@ -13,6 +13,7 @@ from covjax.analyses.hubs.hub import FORMATS, Hub, Question
 from covjax.analyses.hubs.periods import shift
 from covjax.analyses.hubs.tasks import Round
 from covjax.data import read_table
+from covjax.data.calendars import ONE_DAY
 from covjax.data.cells import quote
 from covjax.errors import InputError
 from covjax.options import option
@@ -29,9 +30,8 @@ class Calendar(NamedTuple):
 
     def ends(self, made: Any, horizons: Any) -> np.ndarray:
         """The last day of each horizon of rounds that are dated `made`."""
-        return shift(
-            np.asarray(made, "datetime64[D]") + self.offset, horizons, self.question.period
-        )
+        zero = np.asarray(made, "datetime64[D]") + self.offset * ONE_DAY
+        return shift(zero, horizons, self.question.period)
 
     def zero(self, round: Round) -> np.ndarray:
         """The last day of the round's horizon 0."""
@@ -39,12 +39,12 @@ class Calendar(NamedTuple):
         if question.period == "week" and question.end:
             # A holiday may move the round's date, but it moves no week.
             listed = np.datetime64(question.values(round, question.end)[-1])
-            zero = zero + ((listed - zero).astype(int) + 3) % 7 - 3
+            zero = zero + (((listed - zero).astype(int) + 3) % 7 - 3) * ONE_DAY
         return zero
 
     def last_known(self, round: Round) -> np.ndarray:
         """The last day whose data the round may use. No horizon from 1 on is ever known."""
-        deadline = np.asarray(round.date, "datetime64[D]") - self.question.lag(round)
+        deadline = np.asarray(round.date, "datetime64[D]") - self.question.lag(round) * ONE_DAY
         return np.minimum(self.zero(round), deadline) if self.question.horizon else deadline
 
 

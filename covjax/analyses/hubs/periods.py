@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from covjax.data.calendars import ONE_DAY, ONE_MONTH
+
 Period = Literal["day", "week", "month"]
 
 DAYS: dict[Period, int] = {"day": 1, "week": 7, "month": 30}
@@ -18,8 +20,9 @@ def shift(dates: Any, steps: Any, period: Period) -> np.ndarray:
     """
     dates, steps = np.asarray(dates, "datetime64[D]"), np.asarray(steps, np.int64)
     if period == "month":
-        return (dates.astype("datetime64[M]") + steps + 1).astype("datetime64[D]") - 1
-    return dates + steps * DAYS[period]
+        following = dates.astype("datetime64[M]") + (steps + 1) * ONE_MONTH
+        return following.astype("datetime64[D]") - ONE_DAY
+    return dates + steps * DAYS[period] * ONE_DAY
 
 
 def steps_ahead(ends: Any, known: Any, period: Period) -> np.ndarray:
@@ -30,6 +33,6 @@ def steps_ahead(ends: Any, known: Any, period: Period) -> np.ndarray:
     """
     ends, known = np.asarray(ends, "datetime64[D]"), np.asarray(known, "datetime64[D]")
     if period == "month":
-        under_way = (known + 1).astype("datetime64[M]")
+        under_way = (known + ONE_DAY).astype("datetime64[M]")
         return (ends.astype("datetime64[M]") - under_way).astype(np.int64) + 1
     return -((known - ends).astype(np.int64) // DAYS[period])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covjax.data.calendars import ONE_DAY
 from covjax.data.cells import spell
 
 ISO_DATE = r"\d{4}-\d\d-\d\d"
@@ -131,7 +132,7 @@ def _rounds(entry: Mapping[str, Any], config: Mapping[str, Any]) -> Iterator[Rou
             own = [t._replace(ids=t.ids | only) for t in tasks if name in t.ids[variable].allowed]
         date = _date(name, own, (variable, window.get("relative_to"), *MADE_ON))
         end = window.get("end")  # a date, or a number of days
-        due = date + end if isinstance(end, int) else np.datetime64(end, "D")
+        due = date + end * ONE_DAY if isinstance(end, int) else np.datetime64(end, "D")
         yield Round(name, variable, date, due, tuple(own), derived, formats)
 
 

@@ -15,6 +15,7 @@ from covjax.analyses.score.levels import SHARED, SharedLevels, shared_levels
 from covjax.analyses.score.pairing import ReferenceDate, days, how_to_settle
 from covjax.analyses.score.scoring import score_blocks
 from covjax.analyses.score.truth import Truth
+from covjax.data.calendars import ONE_DAY
 from covjax.data.cells import quote
 from covjax.errors import InputError
 from covjax.options import option
@@ -133,7 +134,8 @@ def _from_series(
     levels: np.ndarray,
 ) -> np.ndarray:
     last = ends.max()
-    length = max(int(steps_ahead(last, np.datetime64(series.index[0].date()) - 1, period)), 1)
+    before = np.datetime64(series.index[0].date()) - ONE_DAY
+    length = max(int(steps_ahead(last, before, period)), 1)
     grid = pd.DatetimeIndex(shift(last, np.arange(1 - length, 1), period))
     origins, outcomes = grid.get_indexer(seen), grid.get_indexer(ends)
     start, values = np.datetime64(grid[0].date()), series.reindex(grid).to_numpy(float)

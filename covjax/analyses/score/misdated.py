@@ -8,6 +8,7 @@ import pandas as pd
 
 from covjax.analyses.hubs.periods import Period, shift
 from covjax.analyses.score.pairing import days
+from covjax.data.calendars import ONE_DAY
 
 Entry = tuple[str, np.datetime64]
 """A model, and the date of a round that it answered."""
@@ -33,7 +34,8 @@ def misdated(keys: pd.DataFrame, period: Period) -> dict[Entry, str]:
     faults: dict[Entry, str] = {}
     for row in votes[votes["support"] < most].to_dict("records"):
         made = np.datetime64(row["reference_date"], "D")
-        expected = shift(made + int(usual[row["reference_date"]]), row["horizon"], period)
+        usual_zero = made + int(usual[row["reference_date"]]) * ONE_DAY
+        expected = shift(usual_zero, row["horizon"], period)
         faults[row["model"], made] = (
             f"Its horizon {row['horizon']:g} is dated {row['target_end_date']:%Y-%m-%d}, but in "
             f"the hub's other files it ends on {expected}."

@@ -13,6 +13,7 @@ import pandas as pd
 
 from covjax.analyses.hubs.periods import DAYS, Period, shift, steps_ahead
 from covjax.analyses.score.gathering import first_rows, number_rows
+from covjax.data.calendars import ONE_DAY
 from covjax.data.cells import quote
 from covjax.errors import InputError
 from covjax.options import option
@@ -90,11 +91,11 @@ def _pair_dates(
     stated = ~np.isnan(horizon)
     zero = shift(end, -np.where(stated, horizon, 0), period)
     # Whether the reference date stands for a period: that of horizon 0, or one that ends on it.
-    ends_a_period = steps_ahead(end, made - 1, period) > steps_ahead(end, made, period)
+    ends_a_period = steps_ahead(end, made - ONE_DAY, period) > steps_ahead(end, made, period)
     on_grid = np.where(stated, zero == shift(made, 0, period), ends_a_period)
     limit, is_open = _known_until(keys, on_grid, period, meaning, hub_lag)
     if not stated.all():  # without a horizon, a period that the round forecasts was not known
-        zero = np.where(stated, zero, _for_each(made, end, "min") - 1)
+        zero = np.where(stated, zero, _for_each(made, end, "min") - ONE_DAY)
     ahead = steps_ahead(end, np.minimum(zero, limit), period)
     seen = shift(end, -ahead, period)
     task = number_rows([seen, end], len(keys))
@@ -141,7 +142,7 @@ def _known_until(
     if period == "month":  # months that are dated by their first day are so dated throughout
         firsts = (keys["reference_date"].dt.day == 1) & (keys["target_end_date"].dt.day == 1)
         dated_by_data |= is_open & (lag == 0) & firsts.to_numpy()
-    return np.where(dated_by_data, own_period, made - lag), is_open
+    return np.where(dated_by_data, own_period, made - lag * ONE_DAY), is_open
 
 
 def _for_each(groups: np.ndarray, values: np.ndarray, how: str) -> np.ndarray:

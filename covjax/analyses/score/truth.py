@@ -26,6 +26,7 @@ from covjax.analyses.score.layout import TARGET_COLUMNS, split_target
 from covjax.analyses.score.pairing import days
 from covjax.analyses.score.submissions import FACTS
 from covjax.data import Table
+from covjax.data.calendars import ONE_DAY
 from covjax.data.cells import quote
 from covjax.data.usage import Usage
 from covjax.errors import InputError
@@ -91,7 +92,7 @@ class Truth:
         """Each forecast's outcome in the latest version, or NaN."""
         series = self.series()
         ends = days(keys["target_end_date"])
-        calendar = np.arange(ends.min(), ends.max() + 1)
+        calendar = np.arange(ends.min(), ends.max() + ONE_DAY, ONE_DAY)
         rows = series.index.get_indexer(shift(calendar, 0, self.period))
         rows = rows.take((ends - calendar[0]).view(np.int64))
         # What is not found has the position -1, which is the padding.
@@ -220,7 +221,7 @@ def _is_total(
 
 
 def _is_daily(series: pd.DataFrame) -> bool:
-    return bool(np.any(np.diff(series.index) == np.timedelta64(1, "D")))
+    return bool(np.any(np.diff(series.index) == ONE_DAY))
 
 
 def _by_month_end(series: pd.DataFrame) -> pd.DataFrame:
@@ -228,7 +229,7 @@ def _by_month_end(series: pd.DataFrame) -> pd.DataFrame:
 
 
 def _own_period(series: pd.DataFrame) -> Period | None:
-    gaps = np.diff(series.index) // np.timedelta64(1, "D")
+    gaps = np.diff(series.index) // ONE_DAY
     if np.any(gaps == 1):
         return "day"
     if len(gaps) and np.median(gaps) == 7:

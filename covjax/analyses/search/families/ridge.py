@@ -60,8 +60,9 @@ def _fit_labels(design: np.ndarray, targets: np.ndarray, alpha: float, outcome: 
     intercept[present] = 0
     if len(present) > 1:
         fitted = present[1:] if len(present) == 2 else present
-        model = LogisticRegression(C=1 / alpha, **_solver(design.shape[1] * len(fitted)))
-        model.fit(design, targets)
+        model = LogisticRegression(**_solver(design.shape[1] * len(fitted)))
+        # Lighter rows equal a heavier penalty, whose own keyword differs between releases.
+        model.fit(design, targets, sample_weight=np.full(len(targets), 1 / alpha))
         coefficients[:, fitted], intercept[fitted] = model.coef_.T, model.intercept_
     return {"coefficients": coefficients, "intercept": intercept}
 
