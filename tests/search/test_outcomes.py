@@ -113,3 +113,18 @@ def test_a_splitters_last_split_is_held_out_and_it_gets_the_groups():
     assert np.flatnonzero(rows["fold"] == "held out").tolist() == list(range(90, 120))
     with pytest.raises(InputError, match="GroupKFold needs groups"):
         covjax.search(table, "y", cv=splitter)
+
+
+def test_a_label_typed_in_capitals_changes_nothing():
+    table, rng = doses(90)
+    table["y"] = rng.choice(["fatal", "mild", "severe"], 90)
+    typed = table.copy()
+    typed.loc[np.argmax(table["y"] == "severe"), "y"] = "SEVERE"
+    clean, found = (covjax.search(one, "y", **RIDGE).rows for one in (table, typed))
+    pd.testing.assert_frame_equal(found, clean)
+
+
+def test_classes_that_are_numbers_keep_their_order_and_sign():
+    table = doses(80)[0].assign(y=[10, 2, -2, 0.5] * 20)
+    found = covjax.search(table, "y", outcome="classes", **RIDGE)
+    assert found.model.outcome.labels == ("-2", "0.5", "2", "10")

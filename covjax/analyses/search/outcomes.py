@@ -135,9 +135,12 @@ def _own_spellings(table: Table, target: str, targets: np.ndarray) -> tuple[str,
 
 def _classes(table: Table, target: str, event: str | None) -> tuple[Outcome, np.ndarray]:
     codes, levels = table.levels(target)
-    keys = levels if _case_tells(table, target, levels) else [category(one) for one in levels]
-    # Mild and mild are one class, which goes by its commonest spelling.
-    spellings = pd.Series(np.bincount(codes), levels).groupby(np.array(keys), sort=False)
+    keys = levels if _case_tells(table, target, levels) else np.array([*map(category, levels)])
+    if table.is_numeric(target):
+        keys = table.numbers(target)[np.unique(codes, return_index=True)[1]]
+    # Mild and mild are one class, which goes by its commonest spelling. The folds follow the
+    # classes' order, so no spelling may move it.
+    spellings = pd.Series(np.bincount(codes), levels).groupby(keys)
     labels, positions = spellings.idxmax().to_numpy(), spellings.ngroup().to_numpy()[codes]
     sizes = np.bincount(positions)
     if len(labels) > MAX_CLASSES or (len(labels) > 10 and np.median(sizes) == 1):
