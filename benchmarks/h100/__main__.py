@@ -23,7 +23,6 @@ import jax
 import numpy as np
 import pandas as pd
 
-import covjax
 from benchmarks.h100.card import estimated_seconds, h100
 from benchmarks.h100.kernels import CompiledText
 from benchmarks.networks.__main__ import WORKLOADS
@@ -112,7 +111,8 @@ def main() -> None:
     names = [name for name in known if any(word in name for word in options.words or [""])]
     if not names:
         parser.error(f"no case has that word; there are: {'; '.join(known)}")
-    covjax.configure("cpu")
+    # No cache of compiled programs is set up, because only a real card could load its entries.
+    jax.config.update("jax_platforms", "cpu")
     worker = Worker(h100())
     with without_work_arounds() if options.plain else contextlib.nullcontext():
         for name in names:

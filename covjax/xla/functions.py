@@ -42,9 +42,8 @@ def elu_as_product(z: Array) -> Array:
     are there because XLA takes any operation that has a single operand.
     Gain: 0.6 of 4.9 GB a step for 1,056 district networks, and 14 of 84 kernels.
     """
-    tiny = (
-        float(jnp.finfo(jnp.result_type(z)).eps) / 16
-    )  # a power of two, whose expm1 rounds to itself
+    # It is a power of two, whose expm1 rounds to itself.
+    tiny = float(jnp.finfo(jnp.result_type(z)).eps) / 16
     return -(jnp.expm1(jnp.minimum(z, tiny)) * -jnp.maximum(z * (1 / tiny), 1))
 
 
