@@ -29,6 +29,15 @@ def fresh_models():
         covjax.search(table, "y", features=["x", "kind"], grid=grid).model,
         table[:5],
     )
+    gaps = table.assign(x=table["x"].mask(table.index % 9 == 0))
+    grid = {"network": {"width": 4}}
+    yield "new-network", covjax.search(gaps, "y", grid=grid).model, gaps[:5]
+    yield "new-blend", covjax.search(gaps, "y", models=["ridge", "boosting"]).model, gaps[:5]
+    patients = table.drop(columns="y").assign(outcome=table["x"] + rng.normal(size=60) > 0)
+    yield "new-risk", covjax.train("risk", data=patients).model, patients[:5]
+    counts = table[["x"]].assign(people=rng.integers(500, 2000, 60))
+    counts["cases"] = rng.poisson(counts["people"] * rng.choice([0.02, 0.2], 60))
+    yield "new-branches", covjax.branches(counts, "cases", exposure="people").model, counts[:5]
     weeks = pd.DataFrame({"date": pd.date_range("2021-01-02", periods=30, freq="7D")})
     weeks["count"] = rng.poisson(50, 30)
     yield (
