@@ -14,7 +14,7 @@ from covjax.statistics import influence
 from covjax.statistics.classification import Estimate
 from covjax.statistics.influence import Clusters, Score
 
-# A measure's name and the label that it is about, if any; its score; and how to bound that.
+# A measure's key (its name, and its label or ""), its score, and a function for its interval.
 _Measure = tuple[tuple[str, str], Score, Callable[[], Estimate]]
 
 _DIFFERENCE = ("difference", "difference_low", "difference_high")
@@ -161,7 +161,7 @@ def _loss(key: tuple[str, str], score: Score, varied: bool, clusters: Clusters) 
 
 
 def _events(outcome: Outcome) -> range:
-    """The positions of the labels that are set against the rest. Of two, it is the second."""
+    """The positions of the labels that are set against the rest: all, or the second of two."""
     return range(len(outcome.labels) == 2, len(outcome.labels))
 
 

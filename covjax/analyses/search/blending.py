@@ -4,7 +4,7 @@ import numpy as np
 
 from covjax.analyses.search.metrics import error
 
-# Each step adds a tenth of the blend, so that it has few members and no tiny ones.
+# Each step adds a tenth of the blend, so that it has few members and no tiny ones. A judgement.
 _STEPS = 10
 
 
@@ -34,7 +34,7 @@ def cross_fitted(
 ) -> np.ndarray:
     """The blend's out-of-fold predictions. Each fold's shares come from the other folds."""
     blended = np.empty_like(predictions[0])
-    # With many folds, five sets of them serve as well, at a fraction of the time.
+    # More than five folds are merged into five parts, since each part costs a whole selection.
     parts = folds % 5
     for part in np.unique(parts):
         own = parts == part

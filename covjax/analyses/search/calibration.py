@@ -11,6 +11,7 @@ from covjax.statistics.influence import Clusters, Score, among, share_interval
 # Tenths of a percent up to 10%, for rare events, and whole percents from there.
 THRESHOLDS = np.concatenate([np.arange(1, 100) / 1000, np.arange(10, 100) / 100])
 
+# Risks are kept this far from 0 and 1, so that their log odds are finite.
 _SMALLEST_RISK = 1e-7
 _MOST_ROC_POINTS = 1000  # for the events, and again for the other rows
 # Ten groups are the custom. With under 25 rows, a group's interval spans over a third of the scale.
@@ -60,7 +61,8 @@ def calibration_slope(risks: np.ndarray, events: np.ndarray) -> Score:
         return _undefined(events)
     center, scale = odds.mean(), odds.std()
     design = np.column_stack([np.ones(len(odds)), (odds - center) / scale])
-    weights = logistic_regression(design, 1.0 * events, 1.0 * ~events, np.full(2, 1e-9))
+    slight_ridge = np.full(2, 1e-9)
+    weights = logistic_regression(design, 1.0 * events, 1.0 * ~events, slight_ridge)
     fitted = expit(design @ weights)
     information = (design.T * fitted * (1 - fitted)) @ design
     influences = design @ np.linalg.pinv(information)[1] * (events - fitted)

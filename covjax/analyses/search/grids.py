@@ -23,11 +23,13 @@ from covjax.options import option
 GridLike = str | os.PathLike | Mapping[str, Any]
 
 BLEND = "blend"
+# These limits are judgements. They refuse a mistaken grid before it takes hours.
 MAX_CANDIDATES = 200_000
 MAX_PROGRAMS = 500
 _MAX_FILE_BYTES = 2**20
 _PRESETS = {"compact": COMPACT, "paper": PAPER}
-# SVR would take longer than all the rest of the compact grid.
+# Beyond this many rows, the compact grid skips SVR unless it is asked for by name. A judgement.
+# It would take longer than all the rest of that grid.
 _SVR_ROWS_UNASKED = 3_000
 
 

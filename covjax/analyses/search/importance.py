@@ -11,6 +11,7 @@ from covjax.statistics.influence import Clusters, Score, interval
 
 # About this many shuffled rows are predicted in all, so that the time does not grow with the table.
 _SHUFFLED_ROWS = 20_000
+# A column gets at least this many of them, and at most this many shuffles. All are judgements.
 _FEWEST_ROWS, _MOST_SHUFFLES = 20, 10
 
 

@@ -14,12 +14,14 @@ import pandas as pd
 from covjax.analyses.search.outcomes import Outcome
 
 _TAIL = 0.025
-# With fewer errors, even the largest is passed by a new one more than 2.5% of the time.
+# A new error exceeds the largest of n with a chance of 1 / (n + 1), which is 2.5% at n = 39.
 FEWEST_ERRORS = 39
-# The typical error of 80 rows is known to about a tenth.
+# Errors are sized in groups of at least this many rows, and in at most this many groups.
+# The typical error of 80 rows is known to about a tenth, since 1 / √80 is 0.11.
 _GROUP_ROWS, _MOST_GROUPS = 80, 12
+# At most this many inputs may change an interval's width. A judgement.
 _MOST_WIDENINGS = 3
-# More rows than this would only slow the choice of inputs.
+# Those inputs are chosen on at most this many rows, which bounds the time.
 _MOST_ROWS = 50_000
 
 

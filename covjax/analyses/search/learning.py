@@ -15,7 +15,8 @@ from covjax.analyses.search.ranking import Ranking
 from covjax.analyses.search.validation import Validator
 
 BEST_SINGLE, PLAIN_BOOSTING = "best single model", "plain boosting"
-# A sample of a large table ranks the blend's candidates as well as all of it. Refits use all.
+# To bound the time, the blend's folds are samples of at most this many rows. A judgement.
+# Refits are not sampled here, though a family may set its own `most_rows`.
 _FOLD_TRAINING_ROWS, _FOLD_TEST_ROWS = 20_000, 8_000
 
 
@@ -76,6 +77,7 @@ def learn(
     folds = [Fold(inputs, targets, *split) for split in splits]
     if is_blend:
         folds = [fold.thinned(_FOLD_TRAINING_ROWS, _FOLD_TEST_ROWS) for fold in folds]
+    # Refit 0 has every row, and is kept. Refit 1 lacks the held-out rows, and is tested on them.
     refits = [Fold(inputs, targets, everything, everything[:0])]
     if final is not None and len(final[1]):
         refits.append(Fold(inputs, targets, final[0], everything[:0]))

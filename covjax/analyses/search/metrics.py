@@ -14,7 +14,8 @@ METRICS = {
     "brier": "Brier score",
 }
 FOR_LABELS = ("log_loss", "brier")
-# A line that is cut off at zero would have an infinite deviance for a single count above zero.
+# A prediction of zero has an infinite Poisson deviance if the count is above zero.
+# So predictions count as at least this share of the mean count. A judgement.
 _LEAST_EXPECTED_SHARE = 1e-3
 
 
@@ -74,6 +75,6 @@ def label_shares(outcome: Outcome, observed: np.ndarray) -> np.ndarray:
 
 
 def standard_error(errors: np.ndarray) -> np.ndarray:
-    """Of the mean over folds, which are the last axis."""
+    """The standard error of the mean over the folds, which are the last axis."""
     with np.errstate(over="ignore"):
         return errors.std(-1, ddof=1) / np.sqrt(errors.shape[-1])

@@ -138,8 +138,9 @@ def _classes(table: Table, target: str, event: str | None) -> tuple[Outcome, np.
     keys = levels if _case_tells(table, target, levels) else np.array([*map(category, levels)])
     if table.is_numeric(target):
         keys = table.numbers(target)[np.unique(codes, return_index=True)[1]]
-    # Mild and mild are one class, which goes by its commonest spelling. The folds follow the
-    # classes' order, so no spelling may move it.
+    # "Mild" and "mild" are one class, which goes by its commonest spelling.
+    # Classes are ordered by their keys, since the folds follow that order and must not
+    # depend on spelling.
     spellings = pd.Series(np.bincount(codes), levels).groupby(keys)
     labels, positions = spellings.idxmax().to_numpy(), spellings.ngroup().to_numpy()[codes]
     sizes = np.bincount(positions)
@@ -157,6 +158,7 @@ def _classes(table: Table, target: str, event: str | None) -> tuple[Outcome, np.
                 f"{option('event')} must name one of two classes, and {quote(target)} has "
                 f"{', '.join(map(quote, labels))}."
             )
+    # Of two classes, the event comes second. It is the named one, or else the rarer.
     if len(labels) == 2 and (named[0] == 0 if event is not None else sizes[0] < sizes[1]):
         labels, positions = labels[::-1], 1 - positions
     return Outcome("classes", tuple(labels)), positions.astype(float)

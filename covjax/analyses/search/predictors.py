@@ -11,7 +11,7 @@ from covjax.analyses.search.outcomes import Outcome
 from covjax.analyses.search.validation import predict
 from covjax.threads import in_threads
 
-# Rows at a time, since a model's view of them can be ten times their size.
+# This many rows are predicted at a time, since a model may expand them to ten times their size.
 _BLOCK = 20_000
 
 

@@ -14,7 +14,8 @@ from covjax.analyses.search.grids import BLEND, Grid
 from covjax.analyses.search.metrics import METRICS, standard_error
 from covjax.errors import InputError
 
-# Scores this close, as a share of the lower, are one model found in two ways.
+# Scores that differ by less than this share of the lower one are a tie. A judgement.
+# They most likely come from one model that was found in two ways.
 _TIE = 1e-4
 
 

@@ -17,6 +17,7 @@ from covjax.errors import InputError
 from covjax.execution import Runner
 from covjax.memory import require_memory
 
+# A search of more fits than this is refused before it starts. A judgement.
 MAX_FITS = 2_000_000
 
 
@@ -44,7 +45,7 @@ def search_many(
 
 
 class Validator:
-    """Runs a grid on some tasks. Their folds are numbered in one row, and so are their refits.
+    """Runs a grid on some tasks. Folds are numbered across all tasks, and so are refits.
 
     Attributes:
         predictions: if `errors` kept them, those of each distinct candidate on each fold.
@@ -60,7 +61,8 @@ class Validator:
         """Test errors as (candidates, folds); NaN for a candidate that is skipped or diverged."""
         distinct, folds = self._grid.distinct, [one for task in self._tasks for one in task.folds]
         self._check_size(folds, keep_predictions)
-        errors = np.full((len(distinct) + 1, len(folds)), np.nan)  # the last row is for skipped
+        # Skipped candidates have the position -1, and so read the extra row of NaN at the end.
+        errors = np.full((len(distinct) + 1, len(folds)), np.nan)
         for model, places in _by_family(distinct).items():
             settings = [distinct[place].params for place in places]
             for i, fold, predicted in self._trainer(model).test(settings):

@@ -8,11 +8,12 @@ from covjax.analyses.search.families.record import Params, Setup
 from covjax.analyses.search.filling import InputLayout
 from covjax.scaling import Scaler
 
-# Enough to place a rank within a few per cent.
+# These quantiles lie 1/32 apart, which places a value's rank within about 3%.
 _QUANTILES = np.linspace(0, 1, 33)
-# In standard deviations, as in RealMLP (Holzmüller, Grinsztajn and Steinwart, 2024).
+# Softened inputs approach this many standard deviations, and never pass it.
+# The value is RealMLP's (Holzmüller, Grinsztajn and Steinwart, 2024).
 _SOFT_LIMIT = 3.0
-# A logarithmic link predicts at most e times the largest training target.
+# A logarithmic link predicts at most e times the largest training target. A judgement.
 _LOG_HEADROOM = 1.0
 
 
@@ -34,9 +35,10 @@ class Basis(NamedTuple):
     def of(cls, inputs: np.ndarray, setup: Setup) -> Self:
         measured = (setup.layout or InputLayout.of(inputs)).measured_places
         center, scale = Scaler.of(inputs)
-        # Standardising an indicator would let a rare category act the most. Gelman (2008) scales
-        # measurements by two standard deviations for the same reason.
-        gain = np.divide(2, spans := np.ptp(inputs, axis=0), where=spans > 0, out=0 * spans)
+        spans = np.ptp(inputs, axis=0)
+        # An indicator's two values are put 2 apart, since standardising would favour rare ones.
+        # Gelman (2008) scales measurements by two standard deviations for the same reason.
+        gain = np.divide(2, spans, where=spans > 0, out=0 * spans)
         gain[measured] = (spans[measured] > 0) / scale[measured]
         return cls(center, gain, measured, np.quantile(inputs[:, measured], _QUANTILES, axis=0).T)
 

@@ -27,11 +27,14 @@ from covjax.execution import Job, Worker
 from covjax.options import option
 from covjax.scaling import Scaler
 
-# The folds grow this many trees between two looks at their error, and stop once so many looks
-# in a row have gained less than this share of it.
-_ROUNDS_PER_LOOK, _PATIENCE, _LEAST_GAIN = 10, 4, 2e-4
-# A refit has more rows than a fold, and so can use more boosting. It gets at most this many
-# times the trees, and beyond that a higher rate.
+# These five constants are judgements.
+#
+# The folds grow this many trees between two looks at their error.
+_ROUNDS_PER_LOOK = 10
+# They stop once this many looks in a row have each gained less than this share of the error.
+_PATIENCE, _LEAST_GAIN = 4, 2e-4
+# A refit has more rows than a fold, so its boosting grows with the root of their ratio.
+# It gets up to this many times the trees, and then up to this many times the learning rate.
 _MORE_TREES, _HIGHER_RATE = 1.3, 2.5
 _METRICS = {"mae": "l1", "mape": "l1", "rmse": "l2", "poisson": "poisson"}
 
@@ -87,7 +90,7 @@ def _start(params: Params, fold: Fold, setup: Setup) -> _Growing:
 
 
 def _weights(targets: np.ndarray) -> np.ndarray:
-    """Those that turn the absolute error into MAPE."""
+    """The weights of the rows under which the absolute error is in proportion to MAPE."""
     weights = 1 / np.abs(targets)
     return weights / weights.mean()
 
@@ -115,7 +118,9 @@ def _test(worker: Worker, folds: Sequence[Fold], chunk: tuple[Params, Setup]) ->
     growing = [_start(params, fold, setup) for fold in folds]
     new = [fold.inputs[fold.test] for fold in folds]
     sums: list[Any] = [0.0] * len(folds)
-    lowest, waited, best = np.inf, 0, [np.array(1), *(np.full(len(x), np.nan) for x in new)]
+    lowest, waited = np.inf, 0
+    # If no look gives a finite error, these NaN mark the candidate as diverged.
+    best = [np.array(1), *(np.full(len(x), np.nan) for x in new)]
     for grown in range(0, params["n_estimators"], _ROUNDS_PER_LOOK):
         worker.report(grown / params["n_estimators"])
         rounds, predictions = min(_ROUNDS_PER_LOOK, params["n_estimators"] - grown), []
@@ -133,7 +138,7 @@ def _test(worker: Worker, folds: Sequence[Fold], chunk: tuple[Params, Setup]) ->
 
 
 def _grow(booster: Any, rounds: int, inputs: np.ndarray) -> np.ndarray | float:
-    """Add trees, and give what they add to the sums of these inputs."""
+    """Add trees, and give what they add to the raw scores of these inputs."""
     first = booster.current_iteration()
     for _ in range(rounds):
         booster.update()
@@ -166,7 +171,7 @@ class BoostingTrainer:
     def __init__(self, tasks: Sequence[Task], setup: Setup) -> None:
         self._tasks, self._runner, self._setup = tasks, setup.runner, host.without_runner(setup)
         self._trees: dict[Any, int] = {}
-        _lightgbm()  # before its threads are limited
+        _lightgbm()  # `threadpool_limits` reaches only the libraries that are already loaded
 
     def test(self, settings: Sequence[Params]) -> Iterator[tuple[int, int, np.ndarray]]:
         jobs = [

@@ -18,7 +18,8 @@ from covjax.execution import Job, Runner, Worker
 Fit = Callable[[Params, np.ndarray, np.ndarray, Setup], Weights]
 Predict = Callable[[Params, Weights, np.ndarray], np.ndarray]
 
-# Candidates times training rows in a job: a fraction of a second, unless SVR struggles.
+# A job takes as many candidates as keep candidates × training rows near this. A judgement.
+# That is a fraction of a second of work, unless SVR is slow to converge.
 _JOB_SIZE = 30_000
 
 

@@ -30,11 +30,13 @@ from covjax.models.tabular import TableNetwork
 from covjax.scaling import Scaler
 from covjax.training import Fit, Network, Recipe, Status, Variant
 
+# These three constants are judgements.
+#
 # A refitted candidate is the mean of this many networks.
 _SEEDS = 3
 # The share of the steps over which the rate rises.
 _WARM_UP = 0.05
-# Rows that are predicted at a time.
+# This many rows are predicted at a time.
 _BLOCK = 512
 
 
@@ -177,7 +179,7 @@ def _stack(
         places = first + np.arange(len(rows), dtype=np.int32)
         prepared.append(_StackedFold(figures, own, *np.split(places, [len(own)])))
         first += len(rows)
-    # Tables of about one size share a compiled program.
+    # The rows are filled up to a power of two, so that tables of about one size share a program.
     filler = (1 << (first - 1).bit_length()) - first
     inputs.append(np.zeros((filler, inputs[0].shape[1]), np.float32))
     targets.append(np.zeros(filler, np.float32))

@@ -19,7 +19,7 @@ class Setup(NamedTuple):
     """What all fits of a search have in common.
 
     Attributes:
-        layout: of inputs that may hold categories and gaps, or None for plain numbers.
+        layout: which inputs hold categories and gaps, or None if all are plain numbers.
         module: the user's own Flax module, if there is one.
     """
 
@@ -32,13 +32,13 @@ class Setup(NamedTuple):
 
 
 class Trainer(Protocol):
-    """Fits one family on some tasks. Their folds are numbered in one row, and so are the refits."""
+    """Fits one family on some tasks. Folds are numbered across all tasks, and so are refits."""
 
     def test(self, settings: Sequence[Params]) -> Iterator[tuple[int, int, np.ndarray]]:
         """For each fit that did not diverge: its settings' place, its fold, and its predictions."""
 
     def refit(self, pairs: Sequence[tuple[Params, int]]) -> list[Weights | None]:
-        """The weights for each of some tested settings and a refit; None if it diverged."""
+        """The weights for each pair of tested settings and a refit's number; None if diverged."""
 
 
 class Setting(NamedTuple):
@@ -53,14 +53,14 @@ class Family(NamedTuple):
     Attributes:
         rank: of two candidates that tie, the lower rank wins. Simpler families have lower ones.
         predict: gives numbers or probabilities from the settings, the weights and some inputs.
-        unread: of some settings, those that cannot change the fit.
+        unread: gives the names of those of a candidate's settings that cannot change its fit.
         complexity: a sort key that puts the family's simpler settings first.
         objection: why some settings cannot be fitted on so many rows, or "".
         program: the settings that shape a compiled program, if the family needs one.
         pool: the settings that it adds to the default blend.
         takes_classes: whether it can predict more than two labels.
         takes_codes: whether it reads categories and gaps itself. Others get them filled in.
-        most_rows: it learns from a sample of a larger table.
+        most_rows: if a table has more training rows than this, it learns from a sample of them.
     """
 
     name: str

@@ -21,7 +21,8 @@ from covjax.analyses.search.outcomes import Outcome
 from covjax.models.tabular import ramps
 from covjax.scaling import Scaler
 
-# Newton's method takes time with the cube of the coefficients. Beyond these, L-BFGS is faster.
+# The time of Newton's method grows with the cube of the number of coefficients.
+# So beyond this many, L-BFGS takes over. The number is a judgement.
 _NEWTON_COEFFICIENTS = 300
 # A label that no training row has is given these log odds.
 _ABSENT = -30.0
@@ -61,7 +62,8 @@ def _fit_labels(design: np.ndarray, targets: np.ndarray, alpha: float, outcome: 
     if len(present) > 1:
         fitted = present[1:] if len(present) == 2 else present
         model = LogisticRegression(**_solver(design.shape[1] * len(fitted)))
-        # Lighter rows equal a heavier penalty, whose own keyword differs between releases.
+        # Weighing each row by 1 / alpha is the same as a penalty of alpha.
+        # The penalty's own keyword differs between releases of scikit-learn.
         model.fit(design, targets, sample_weight=np.full(len(targets), 1 / alpha))
         coefficients[:, fitted], intercept[fitted] = model.coef_.T, model.intercept_
     return {"coefficients": coefficients, "intercept": intercept}

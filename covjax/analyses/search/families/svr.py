@@ -20,7 +20,7 @@ from covjax.analyses.search.families.record import (
 )
 from covjax.solvers import svr
 
-# Its time grows with the square of the rows, or faster.
+# SVR's time grows at least with the square of the rows, so it is skipped beyond these. A judgement.
 _MOST_ROWS = 50_000
 
 

@@ -14,13 +14,13 @@ def _is_shape(value: Any) -> bool:
 
 
 def _unread(params: Params) -> set[str]:
-    """Only plain gradient descent follows a schedule, and L-BFGS takes neither rate nor batches."""
+    """Neither solver follows a schedule of rates, and L-BFGS takes neither a rate nor batches."""
     adam = params["solver"] == "adam"
     return {"learning_rate"} if adam else {"learning_rate", "learning_rate_init", "batch_size"}
 
 
 def _module_program(params: Params) -> Params:
-    """Penalties and rates are traced."""
+    """The settings that shape a compiled program. Penalties and rates are traced, and do not."""
     return {k: v for k, v in params.items() if k not in ("alpha", "learning_rate_init")}
 
 

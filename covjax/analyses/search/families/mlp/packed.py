@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-# (offset, scale, floor): offset + scale · tanh(scale · z), or without a scale max(z, floor).
+# Each activation is three numbers, (offset, scale, floor), so that it can be traced.
+# They stand for offset + scale · tanh(scale · z), or for max(z, floor) if the scale is 0.
 FORMS = {
     "identity": np.array([0, 0, -np.inf], np.float32),
     "relu": np.array([0, 0, 0], np.float32),
@@ -88,7 +89,7 @@ class PackedMLP(nn.Module):
 
     @nn.nowrap
     def _shapes(self) -> list[tuple[int, int]]:
-        """Of each layer's matrix, and then of its bias as a column."""
+        """The shape of each layer's matrix, and then that of its bias as a column."""
         sizes = itertools.pairwise([self.features, *self.widths, 1])
         return [(outputs, columns) for inputs, outputs in sizes for columns in (inputs, 1)]
 

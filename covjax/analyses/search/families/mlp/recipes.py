@@ -23,7 +23,8 @@ TRAINING = {
     ),
     "learning_rate_init": positive(1e-3),
     "alpha": not_negative(1e-4),
-    # The paper's folds take three steps an epoch, as with scikit-learn's 200, and less filler.
+    # On the vaccination paper's folds, 160 gives three steps an epoch, as scikit-learn's 200 does.
+    # It leaves fewer filler rows in the last batch.
     "batch_size": count(160, 10**7),
     "max_iter": count(200, 100_000),
     "tol": not_negative(1e-4),
@@ -93,7 +94,8 @@ class Translator:
         return {"module": module, "form": FORMS[params["activation"]]}
 
     def _solver(self, params: dict[str, Any]) -> dict[str, Any]:
-        # Whole vector registers. A batch with room for every row serves folds of any size.
+        # A batch with room for every row serves folds of any size.
+        # It is rounded up to a multiple of 16, so that it fills whole vector registers.
         everything = -(-self.most_rows // 16) * 16
         limit, tolerance = params["max_iter"], float(params["tol"])
         if params["solver"] == "adam":

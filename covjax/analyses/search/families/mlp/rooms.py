@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 Shape = tuple[int, ...]
 
-# Rows × iterations × `_effort` that take as long as a compilation. On the vaccination paper's grid,
-# a core compiles a program in 1.4 s, and trains about 2e10 of these in a second.
+# This much work, in rows × iterations × `_effort`, takes as long as a compilation.
+# On the vaccination paper's grid, a core compiles a program in 1.4 s and does about 2e10 a second.
 _WORTH_A_PROGRAM = 3e10
 
 
@@ -32,7 +32,7 @@ def rooms_for(work: Mapping[Shape, float], features: int, linear: bool) -> dict[
 
 
 def _effort(shape: Shape, features: int, linear: bool) -> float:
-    """The time that a row takes, counted in weights. The factors are read off the same grid."""
+    """The time that a row takes, counted in weights. The factors come from the paper's grid."""
     weights = sum(a * b for a, b in itertools.pairwise([features, *shape]))
     return weights / 8 if linear else weights + 10 * sum(shape)
 
