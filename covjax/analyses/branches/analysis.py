@@ -35,11 +35,12 @@ from covjax.options import option
 
 MOST_BRANCHES = 10
 
-# With less than this, a fifth or more of the development tables hid their clear branches.
+# With fewer units or rows than these, a finding of one branch is called inconclusive.
+# Below them, clear branches were missed in a fifth or more of the development tables.
 _UNITS_TO_SHOW = 50
 _ROWS_FOR_EACH_INPUT, _ROWS_FOR_ANY_INPUTS = 25, 400
-# Two equal branches that average fewer cases are not five standard deviations apart, even if one
-# has no cases at all.
+# The same holds if units have fewer cases than this on average.
+# Two equal branches are then under five standard deviations apart, even if one has no case at all.
 _CASES_TO_SHOW = 3
 
 

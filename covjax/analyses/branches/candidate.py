@@ -18,7 +18,8 @@ from covjax.statistics import estimate_effect
 
 LEVEL = 0.05
 
-_MOST_LEVELS = 8  # the largest ones are tested
+# Only the largest few levels are tested, on a sample of the units. Both limits are judgements.
+_MOST_LEVELS = 8
 _MOST_UNITS = 5000
 
 
@@ -117,7 +118,7 @@ def _thirds(values: np.ndarray) -> pd.Categorical:
 def examine(
     groups: Groups, chances: np.ndarray, inputs: np.ndarray, seed: int, runner: Runner | None = None
 ) -> CandidateTest:
-    """`chances` and `inputs` have a row for each of the groups' units."""
+    """Test the candidate. `chances` and `inputs` have a row for each of the groups' units."""
     if chances.shape[1] == 1:
         return CandidateTest(
             groups.column, "There is only one branch, so there is nothing to explain."
@@ -158,7 +159,7 @@ def _effects(
         found = runner.map(jobs, "The candidate")
     rows = [(*test[:2], *one[0]) for test, one in zip(tests, found, strict=True) if one]
     if not rows:
-        _effect(shared, tests[0])  # raises the reason
+        _effect(shared, tests[0])  # every test was refused, so this raises the first one's error
     return pd.DataFrame(rows, columns=["level", "branch", "estimate", "low", "high", "p"])
 
 

@@ -14,12 +14,18 @@ from covjax.folds import make_folds
 from covjax.models.experts import Mixture, relevance
 from covjax.training import Network
 
+# The constants in this file are judgements.
+#
+# A further branch must pass two one-sided tests at this level: a gain, and a valley.
 LEVEL = 0.025
 
 _EVIDENCE = ["branches", "against", "gain", "p_gain", "p_valley", "level"]
+# A count's confidence is the share of this many bootstrap resamples that agree with it.
 _RESAMPLES = 200
+# `held_out` tries these factors on a fit's noise.
 _WIDENINGS = (1, 1.15, 1.3, 1.5, 2)
-_MOST_GAIN = 3.0  # per unit, so that no few of them decide
+# A unit's gain in log likelihood is cut off at this size, so that a few units cannot decide.
+_MOST_GAIN = 3.0
 
 
 class HeldOut(NamedTuple):
@@ -44,7 +50,8 @@ class Count(NamedTuple):
 
 def training_units(sample: Observations) -> list[np.ndarray]:
     """For each fold, a mask of the units to train on. The sample is already shuffled."""
-    count = int(np.clip(2400 // sample.num_units, 4, 10))  # a small table can spare fewer units
+    # A small table can spare fewer units for each test, and so gets more folds.
+    count = int(np.clip(2400 // sample.num_units, 4, 10))
     folds = make_folds(np.arange(sample.num_units), count, strata=np.zeros(sample.num_units))
     return [folds.numbers != fold for fold in range(count)]
 
@@ -75,7 +82,10 @@ def improves(new: HeldOut, old: HeldOut) -> bool:
 
 
 def promising(scores: Sequence[HeldOut]) -> bool:
-    """Whether to try a further branch. Two may fit three badly; later ones must have helped."""
+    """Whether to try a further branch, as it is if the last one helped.
+
+    Three are always tried, since two branches may fit three no better than one does.
+    """
     return len(scores) < 3 or improves(scores[-1], scores[-2])
 
 

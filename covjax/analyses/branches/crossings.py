@@ -15,22 +15,28 @@ from covjax.analyses.branches.mixtures import Solution, evaluate, log_likelihood
 from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 
-# These were chosen on made-up development problems with crossing curves. The lengths are in
-# standard deviations of the inputs.
+# These were chosen on made-up development problems with crossing curves.
+#
+# The Gaussian process sees at most this many rows.
 _ROWS = 300
+# Against smoothness, a reading's fit counts as that of at most this many units.
 _WEIGHED_UNITS = 1000
+# The beam search keeps this many hypotheses.
 _BEAM = 32
+# The kernel's bends are tried at these lengths, in standard deviations of the inputs.
 _LENGTHS = (3.0, 1.5, 0.8, 0.45, 0.25)
+# The bends have this variance, beside a variance of 1 for the level and for each slope.
 _AMPLITUDE = 5
-_CLEAR = 2.5  # standard deviations
+# Branches are clearly apart at a row if their gap is this many standard deviations of noise.
+_CLEAR = 2.5
 
 
 def readings(mixture: Mixture, points: np.ndarray, rng: np.random.Generator) -> list[Mixture]:
     """The same mixture with its branches in the smoothest order at each row, a few times over.
 
     Near a crossing that a fit has missed, its curves bend apart and mislead. So the rows with the
-    smallest gaps have no say: first many of them, then fewer, which lets fewer curves cross. In
-    one more reading, none does.
+    smallest gaps are left out: first many of them, then fewer, which lets fewer curves cross. One
+    more reading sorts the branches by height at every row, so that none cross.
     """
     gaps = np.diff(np.sort(mixture.median)).min(axis=1) / mixture.scale.mean(axis=1)
     half, third = np.quantile(gaps, [1 / 2, 1 / 3])
@@ -141,7 +147,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 
 def _deviations(mixture: Mixture) -> np.ndarray:
-    """What the branches have in common is the same in any order."""
+    """Each branch less the mean of all, which is the same in any order and so tells nothing."""
     return mixture.median - mixture.median.mean(axis=1, keepdims=True)
 
 

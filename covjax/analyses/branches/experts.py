@@ -24,9 +24,14 @@ MIN_SHARE = 0.02
 MIN_UNITS = 3
 
 # The steps, rates and sizes in this file were chosen on made-up development problems.
+#
+# A fit takes about this many steps.
 _STEPS = 1500
+# With fewer rows than this, the network's bumps are widened.
 _ROWS_FOR_DETAIL = 400
+# A unit with more rows than this is cut into pieces for training.
 _PIECE_ROWS = 16
+# Each of these learning rates serves for a tenth of the epochs.
 RATES = Stages(0.02 * np.array([1, 1, 1, 0.7, 0.4, 0.2, 0.1, 0.04, 0.015, 0.005]))
 
 
@@ -139,7 +144,7 @@ def collapsed(mixture: Mixture, sample: Observations, units: np.ndarray) -> bool
 
 
 def prior_precision(sample: Observations) -> float:
-    """Of the Gaussian prior on every weight.
+    """The precision of the Gaussian prior on every weight.
 
     More inputs offer more ways to fit noise. But on few rows a tight prior prunes real bends too.
     """
@@ -155,7 +160,7 @@ def schedule(items: int, rows_each: int = 1) -> tuple[int, int]:
 
 
 def adam(learning_rate: float) -> optax.GradientTransformation:
-    # A short memory, since the gradients grow as the noise scale falls.
+    # b2 is below its usual 0.999, so that Adam keeps up with gradients that grow as noise falls.
     return optax.flatten(optax.adam(learning_rate, b2=0.99))
 
 

@@ -4,9 +4,12 @@ import numpy as np
 
 from covjax.analyses.branches.races import Regressions
 
+# A race has this many starts.
 # Three times as many found no more branches on development tables of 100 rows.
 _STARTS = 27
+# `shaken` makes this many starts. A judgement.
 _SHAKES = 18
+# A forgotten row gets this chance of each branch, and so has almost no weight. A judgement.
 _FORGOTTEN = 0.02
 
 

@@ -18,26 +18,34 @@ from covjax.models.experts import Mixture
 
 FLOOR, FILLER, CEILING = -1, 0, 1
 
-# Fewer rows than this cannot show a valley at the level of the count's test.
+# The thresholds in this file are judgements, unless a comment derives them.
+#
+# A pile needs this many rows, since fewer cannot show a valley at the level of the count's test.
 _FEWEST_ROWS = 4
 # A target with no more values than this, all in common use, is a small count or a rating.
 _LADDER_VALUES = 7
-# Neighbouring counts of a rounded measurement seldom differ twofold.
+# A pile at either end is over this many times as common as the next two values.
+# The counts of neighbouring values of a rounded measurement seldom differ so much.
 _TALLER = 2
-# Titres double from step to step, so the gap to a stand-in value has to be wider than that.
+# Or else its gap to the next value is over this many times the step after that.
+# The factor is above 2, because titres double from step to step.
 _FARTHER = 2.5
-# In standard deviations. Noise that ends in a pile fills the space before it, and this much is
-# more than the noise of any one curve leaves empty.
+# A pile that lies this many standard deviations from the rows beside it is a branch, not a limit.
+# Noise that was cut off at a limit would fill the space before it.
 _OUT_OF_REACH = 5
+# That distance is measured on at most this many units, which bounds the time.
 _MOST_NEIGHBOURS = 2000
-# A fitted branch of zeros also takes a few of its neighbour's lowest counts.
+# A branch counts as one of zeros if under this share of its units have a case.
+# The share is not nil, because such a branch also takes a few of its neighbour's lowest counts.
 _STRAGGLERS = 0.15
 # Among fewer distinct values, a tall one may be the peak of a narrow branch.
 _FINE_VALUES = 20
 # A smaller pile is too small to become a branch, and more piles than this are no limits.
 _LEAST_SHARE, _MOST_PILES = 0.02, 5
+# An inner pile must be less likely than this to arise by chance, at any of the distinct values.
 _BY_CHANCE = 0.01
-# Log odds for a second floor in a target that has one, and against it in a target that has none.
+# These prior log odds favour an inner floor if the target has a floor at its end, and else oppose
+# it. The same goes for a ceiling.
 _PRIOR_ODDS = 4
 
 

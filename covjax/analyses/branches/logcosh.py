@@ -13,11 +13,16 @@ from covjax.execution import Runner, fit_many
 from covjax.models.experts import Experts, Mixture, with_noise
 from covjax.training import Fit, Network, Recipe, Stages, Variant
 
-# In spreads of the target. At a fixed scale of 1 the loss is nearly quadratic, and finds the mean.
+# The constants in this file are judgements.
+#
+# The loss's scale falls through these values, in spreads of the target.
+# At a fixed scale of 1 the loss would be nearly quadratic, and would find the mean.
 SCALES = Stages(np.geomspace(1, 0.01, 10))
 _RESTARTS = 2
-_CUT = 2.5  # standard deviations
-_TYPICAL_NOISE = 0.2  # turns the prior of a likelihood into a penalty beside absolute errors
+# A curve leaves a unit unexplained if it lies more than this many standard deviations away.
+_CUT = 2.5
+# Absolute errors are a log likelihood times the noise, so the prior is multiplied by this guess.
+_TYPICAL_NOISE = 0.2
 
 
 def peel(sample: Observations, count: int, seed: int, runner: Runner) -> Solution:

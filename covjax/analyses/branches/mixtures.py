@@ -16,9 +16,10 @@ from covjax.training import Network
 
 # Branches closer than this many standard deviations make a single mode.
 APART = 2.0
-# For `assign`, chosen on development problems: the distance within which branches pool their
-# likelihoods, and the log odds from which the shares prefer one of them.
+# The next two serve `assign`, and were chosen on development problems.
+# Branches within this many standard deviations of each other pool their likelihoods.
 _BLUR = 1.5
+# They do so in full only where their shares differ by more than these log odds.
 _CLEAR_LOG_ODDS = 0.3
 
 
@@ -147,7 +148,7 @@ def assign(mixture: Mixture, sample: Observations) -> tuple[np.ndarray, np.ndarr
 
     Where branches coincide, the fitted curves still differ by a fraction of the noise, which would
     sort rows by their noise alone. There the branches pool their likelihoods and leave it to the
-    shares, but only as far as the shares differ enough to have a view.
+    shares, but only as far as the shares differ enough to favour one of them.
     """
     apart, shares = separations(mixture, sample), log_shares(mixture, sample)
     blur = _BLUR * np.tanh(np.abs(shares[:, :, None] - shares[:, None]) / _CLEAR_LOG_ODDS) + 1e-6

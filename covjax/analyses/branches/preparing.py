@@ -18,7 +18,7 @@ from covjax.analyses.branches.sample import (
 )
 from covjax.scaling import Scaler
 
-# Three for each of the fewest folds.
+# This gives three units to each of four folds, which are the fewest that a count uses.
 MIN_UNITS = 12
 
 
@@ -68,7 +68,7 @@ def prepare_measurements(
     rng = np.random.default_rng(seed)
     sample = _shuffled(Observations.of(scaled[:, :-1], scaled[:, -1], units, sides), rng)
 
-    # A rate's step is told with the help of its zeros, so the piles go to their edges last.
+    # The piles move to their edges only after this, because a rate's zeros help to find its step.
     spread, steps = _spread(sample, scaler, rng)
     counted = sample.sides == 0
     for limit in limits:

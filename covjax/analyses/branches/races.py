@@ -12,9 +12,13 @@ from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import SimpleExperts, plain_mixture
 from covjax.models.experts import MIN_SCALE, Mixture
 
-# Chosen on development draws of `benchmarks.branch_tables`, at 100 rows.
+# These were chosen on development draws of `benchmarks.branch_tables`, at 100 rows.
+#
+# A race begins with this many steps in which each row goes almost wholly to its nearest curve.
 _HARD_STEPS = 8
-_HARD_VARIANCE = 0.3  # as a share of the mean squared distance to the nearest curve
+# Those steps take the noise to be this share of the mean squared distance to the nearest curve.
+_HARD_VARIANCE = 0.3
+# Each lap then has this many steps of EM.
 _LAPS = (4, 5, 6, 6)
 
 

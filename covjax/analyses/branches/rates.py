@@ -17,18 +17,27 @@ from covjax.analyses.branches.rounding import Ladder, Transform, transforms
 from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import INTERCEPT
 
-# In standard errors: how empty the gaps between whole cases must be for a closer look.
+# A constant that names no source is a judgement.
+#
+# A step is a candidate if the gaps between whole cases are this many standard errors too empty.
 _CLEAR = 2.7
+# This many of the clearest candidates are then fitted as counts.
 _CLOSER_LOOKS = 8
 # Higher counts lie too close together for one of them to pass for a branch.
 _MOST_CASES = 16
-# The most that the log of a rate may vary at one number of cases. Beyond the first, no valley is
-# left between one case and two. The second allows for the rounding of a rate and its denominator.
-_MOST_BLUR, _MOST_BLUR_IF_KNOWN = 0.22, 0.04
+# At one number of cases, the log of a rate may have at most this standard deviation.
+# With more, no valley is left between one case and two.
+_MOST_BLUR = 0.22
+# If the denominator is an input, only the rounding of it and of the rate is allowed for.
+_MOST_BLUR_IF_KNOWN = 0.04
+# To bound the time, candidates are sought on this many rows, and fitted on this many.
 _SCANNED_ROWS, _WEIGHED_ROWS = 5000, 600
-# In log likelihood: the price of a ladder's step, blur and mean, and what it may lose on each row
-# because real denominators are not lognormal. Both were chosen on made-up rates and levels.
-_PRICE, _MISFIT = 3.0, 0.02
+# The next two are in log likelihood, and were chosen on made-up rates and levels.
+# A ladder pays this price for its fitted step, blur and mean.
+_PRICE = 3.0
+# It may lose this much on each row, because real denominators are not lognormal.
+_MISFIT = 0.02
+# One fit is clearly better than another if it gains this much log likelihood.
 _CLEARLY = 6.0
 
 
@@ -104,7 +113,7 @@ def _denominators(inputs: np.ndarray) -> Iterator[np.ndarray]:
     yield np.ones(len(inputs))
     for column in inputs.T[(inputs > 0).all(axis=0)]:
         yield column
-        if column.max() < 25:  # the logarithm of more people than there are
+        if column.max() < 25:  # a larger logarithm would stand for more people than there are
             yield from (np.exp(column), 10**column)
 
 

@@ -16,18 +16,21 @@ from covjax.analyses.branches.terms import Term, term_columns
 from covjax.models.counts import count_log_density
 from covjax.models.experts import MIN_SCALE, Mixture
 
+# The priors and limits below are judgements, in standardised units.
+#
 # The density of a row that belongs to no branch: 1% of the rows, over 10 standard deviations.
 _STRAY = 1e-3
 # Each branch's noise is drawn toward that of all branches, as if by this many rows.
 _PRIOR_ROWS = 6
-# A branch's level may be anywhere within the target's range.
+# This prior variance lets a branch's level lie anywhere within the target's range.
 _LEVEL_VARIANCE = 2.0
 # The log odds of a branch may change by about three over a standard deviation of an input.
 _GATE_VARIANCE = 9.0
+# Each step of EM improves the shares' coefficients this many times.
 _GATE_STEPS = 3
 # A count far above its curve pulls as if it were this many times the curve, or EM would overshoot.
 _MOST_RATIO = 4.0
-# Of the noise and the weights, in standardised units, before anything is fitted.
+# The noise and the weights have this variance before anything is fitted.
 _FIRST_VARIANCE = 0.1
 
 
@@ -154,7 +157,7 @@ def as_gaussian(sample: Observations, state: EMState) -> tuple[np.ndarray, np.nd
 
 
 def _log_density(sample: Observations, medians: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Of each standardised target. A count's probability is spread over its step in that unit."""
+    """The log density of each standardised target. A count's chance is spread over its step."""
     if sample.counts is None:
         squares = np.minimum((sample.targets - medians) ** 2 / variances, 1000)
         return -(squares + np.log(2 * np.pi * variances)) / 2

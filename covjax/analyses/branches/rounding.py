@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-# In standard errors of a difference of counts. The second is for small tables, but among many
-# distinct values it would pick out chance peaks too.
+# A heap outnumbers its neighbours by this many standard errors. Both values are judgements.
+# The lower one is for small tables. It is tried second, since it can pick out chance peaks too.
 _STANDS_OUT = (2.5, 1.8)
-# The logarithms of 1, 2 and 3 have gaps in this ratio, and no neighbouring gaps differ more.
+# Among the logarithms of whole numbers, neighbouring gaps differ at most by ln 2 / ln 1.5 = 1.71.
 _UNEVEN_GAPS = 1.75
 
 

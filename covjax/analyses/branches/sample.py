@@ -6,7 +6,7 @@ import numpy as np
 
 from covjax.scaling import Scaler
 
-# Beyond this many spreads from the centre, how far out a value lies says nothing more.
+# Standardised values are cut off at this many spreads from the centre. A judgement.
 _FARTHEST = 100
 
 
@@ -94,10 +94,6 @@ class Observations(NamedTuple):
     def mean(self, values: np.ndarray) -> np.ndarray:
         return (self.total(values).T / self.sizes).T
 
-    def measured(self) -> "Observations":
-        """The rows that are not censored."""
-        return self.take(self.sides == 0)
-
     def take(self, rows: np.ndarray) -> "Observations":
         inputs, targets, units, sides = (field[rows] for field in self[:4])
         return Observations.of(
@@ -106,13 +102,13 @@ class Observations(NamedTuple):
 
 
 def measure(columns: np.ndarray) -> Scaler:
-    """The extreme 1% at either end is pulled in first, so a wild value cannot squash the rest."""
+    """A scaler that no wild value can sway, since the 1% at either end is pulled in first."""
     tamed = np.clip(columns, *np.quantile(columns, [0.01, 0.99], axis=0, method="nearest"))
     return Scaler.of(np.where(np.ptp(tamed, axis=0) > 0, tamed, columns))
 
 
 def bounded(scaled: np.ndarray) -> np.ndarray:
-    """Within reach of the networks, and without the last digits, which depend on the units."""
+    """Cut off far values, and round away the last digits, which depend on the table's units."""
     return np.round(np.clip(scaled, -_FARTHEST, _FARTHEST) * 2**20) / 2**20
 
 

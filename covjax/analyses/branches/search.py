@@ -20,23 +20,29 @@ from covjax.models.experts import Mixture
 
 Method = Literal["experts", "logcosh"]
 
+# A constant that names no source is a judgement.
+#
 # The folds and restarts see at most this much of a table, so their cost is bounded.
 _SEARCH_UNITS = 5000
 _SEARCH_ROWS = 10_000
+# A unit may keep this many of its rows, even if that makes more than `_SEARCH_ROWS`.
 _ROWS_OF_A_UNIT = 8
 
 # Simple experts alone count a small table. Up to the larger size they are a second opinion, and
 # beyond it they take longer than the networks.
 _SMALL_ROWS, _SIMPLE_ROWS = 200, 500
+# A table with more inputs than this is left to the networks.
 _SIMPLE_INPUTS = 40
 # Branches that each keep to a region of the inputs may be one curve with a step, which only the
-# networks can follow. Such steps had a kappa above 0.75 on development tables.
+# networks can follow. So they take over if `SimpleCount.sorting` reaches this value.
+# On development tables, such steps had a `sorting` above 0.75.
 _SORTED = 0.65
 
 _FINAL_RESTARTS = 4
-# The shares may vary if that is this significant, and gains this much.
+# The shares may depend on the inputs if a likelihood-ratio test finds so at this level.
 _GATE_LEVEL = 1e-4
-_GATE_GAIN = 0.01  # in log likelihood per unit
+# That must also gain this much log likelihood per unit.
+_GATE_GAIN = 0.01
 
 
 class _CountFits(NamedTuple):
@@ -178,7 +184,10 @@ def _join(trainer: MixtureTrainer, folds: list[Solution], rng: np.random.Generat
 
 
 def _shares_vary(mixture: Mixture, sample: Observations) -> bool:
-    """A strict test, because where branches coincide a chance tilt flips whole regions."""
+    """Whether the shares clearly depend on the inputs.
+
+    The test is strict, because where branches coincide a chance tilt would flip whole regions.
+    """
     gain = log_likelihood(mixture, sample) - log_likelihood(steadied(mixture, sample), sample)
     slopes = sample.inputs.shape[1] * max(mixture.logit.shape[1] - 1, 1)
     return bool(gain.mean() > _GATE_GAIN and chdtrc(slopes, 2 * gain.sum()) < _GATE_LEVEL)

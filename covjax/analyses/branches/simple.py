@@ -13,14 +13,18 @@ from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.terms import INTERCEPT, SLOPES, curved_terms, term_columns
 
 # All of these were chosen on development draws of `benchmarks.branch_tables`, at 100 rows.
+#
+# `_grown` adds at most this many terms, and `_best` shakes its winner at most this often.
 _MOST_ADDED_TERMS = 8
 _MOST_SHAKES = 4
+# EM takes this many steps after each change to the model.
 _STEPS_FOR_A_TERM = 10
 # With at most this many measured inputs, the starts bend along all of them.
 _FEW_INPUTS = 3
-# In standardised units: the variances of its weights at which a new term is tried.
+# A new term is tried with each of these variances of its weights, in standardised units.
 _TRIAL_VARIANCES = np.array([0.003, 0.02, 0.1, 0.5])
-# A term may still pay once the rows have been assigned again.
+# A term is tried if it promises at least this much log evidence.
+# The bar is below zero, because a term may still pay once the rows have been assigned again.
 _WORTH_A_TRIAL = -2.0
 
 
@@ -58,7 +62,7 @@ class SimpleSearch:
 
         planes = [OwnedTerm(INTERCEPT, each), OwnedTerm(SLOPES, each)]
         curves = planes + [OwnedTerm(term, each) for term in bends]
-        # Whole curves are dear. They are not tried where several planes have fitted well.
+        # Unrelated curves are slow to fit, so they are not tried where several planes fit well.
         straight = not any(part.term in self._prices for part in fewer.matrix.parts)
         settled = straight and self.evidence(fewer) > self.evidence(single) + len(inputs) / 2
         weights = count * sum(self._columns[term].shape[1] for term in (SLOPES, *bends))

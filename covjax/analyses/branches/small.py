@@ -13,14 +13,18 @@ from covjax.analyses.branches.sample import Observations
 from covjax.analyses.branches.simple import SimpleSearch
 from covjax.analyses.branches.valleys import neighbours_branch, valley_scores
 
-# The tests' level at 60 rows or fewer, and at 100 or more. A small table shows few valleys at
-# the stricter one, and few false ones at either, since two branches must also pay their price.
+# Settings for small tables were chosen on development draws of `benchmarks.branch_tables`.
+#
+# The tests have these levels at 60 rows or fewer, and at 100 or more.
+# A small table would show few of its valleys at the stricter level.
+# False branches stay rare at the looser one, since they must also raise the evidence.
 _LEVELS = {60: 0.1, 100: counting.LEVEL}
-# On development tables, the stragglers of skewed noise passed for branches of up to five rows.
+# A branch needs this many rows.
+# On development tables, the stragglers of skewed noise passed for branches of up to five.
 _FEWEST_ROWS = 6
-# How fast the log of the noise may change with an input's rank, from the middle to either end.
+# `_uneven_noise` tries these changes in the log of the noise, from an input's middle to its end.
 _DRIFTS = np.linspace(-2, 2, 17)
-# In log evidence. A count that adds less is not followed by a further one.
+# A further branch is tried only if the last one added more than this much log evidence.
 _HELPS = 2
 
 
@@ -43,7 +47,7 @@ def count_simply(sample: Observations, most: int, fixed: bool, seed: int) -> Sim
     search = SimpleSearch(sample, rng)
     fits = [search.single()]
     evidence = [search.evidence(fits[0]) + _uneven_noise(fits[0], sample)]
-    # Two branches may fit three badly, so three are always tried.
+    # Three are always tried, since two branches may fit three no better than one does.
     while len(fits) < most and (fixed or len(fits) < 3 or _helped(evidence)):
         fits.append(search.one_more(fits[0], fits[-1]))
         evidence.append(search.evidence(fits[-1]))

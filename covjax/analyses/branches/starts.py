@@ -7,7 +7,8 @@ from covjax.analyses.branches.mixtures import as_measured, posterior
 from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 
-_WILD = 4  # standard deviations
+# Values within this many standard deviations are never pulled in as outliers. A judgement.
+_WILD = 4
 
 
 def guesses(
@@ -72,7 +73,6 @@ def _side(sample: Observations, residuals: np.ndarray, units: np.ndarray) -> np.
 def divide(values: np.ndarray) -> float:
     """The threshold that divides `values` into the two tightest groups."""
     ordered, sizes = np.sort(values), np.arange(1, len(values) + 1)
-    between = np.cumsum(ordered - ordered.mean()) ** 2 / (
-        sizes * np.maximum(len(values) - sizes, 1)
-    )
+    sums_below = np.cumsum(ordered - ordered.mean())
+    between = sums_below**2 / (sizes * np.maximum(len(values) - sizes, 1))
     return ordered[between.argmax()]

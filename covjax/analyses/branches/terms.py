@@ -16,15 +16,18 @@ Term = tuple[int, ...]
 INTERCEPT: Term = (-1,)
 SLOPES: Term = ()
 
+# The constants below are judgements.
+#
 # Eight cosines follow up to four waves over an input's range, which is all that few rows can show.
 _FREQUENCIES = np.arange(1, 9)
-# In standard deviations of an input. Bends flatten out beyond about twice this.
+# Bends flatten out beyond about twice this many standard deviations of an input.
 _REACH = 1.5
-# In standard deviations. A wild input beyond this would decide a slope by itself.
+# Inputs are cut off at this many standard deviations, or a wild one would decide a slope alone.
 _FARTHEST = 8
-# Near enough to Gaussian in the middle, while a wild row does not go to the widest branch.
+# With this `Mixture.tail`, noise is nearly Gaussian in the middle.
+# Its tails are heavy enough that a wild row does not simply go to the widest branch.
 _TAIL = 0.2
-# More inputs have more pairs than a small table has rows.
+# With more inputs than this, no interaction is tried: the pairs would outnumber the rows.
 _MOST_PAIRED = 12
 
 

@@ -15,8 +15,8 @@ from covjax.analyses.branches.mixtures import APART, Line, assign, line_between,
 from covjax.analyses.branches.sample import Observations
 from covjax.models.experts import Mixture
 
-# The middle window's centre and every window's width, as shares of the gap. Those off the centre
-# suit branches of unequal noise.
+# Each pair is the middle window's centre and every window's width, as shares of the gap.
+# Those off the centre suit branches of unequal noise. The pairs are judgements.
 _WINDOWS = np.array(
     [
         (0.5, 0.5),
