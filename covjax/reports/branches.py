@@ -11,8 +11,13 @@ from covjax.options import option
 from covjax.reports.branches_figures import figures, quantity, sole_input
 from covjax.reports.report import Report, Section, number
 
+# These judgements decide only the wording.
+#
+# From these confidences up, a count is called "firm" and "fairly firm".
 _SURE, _FAIRLY_SURE = 0.95, 0.8
+# With fewer units, the report warns that a small or close branch would be missed.
 _FEW_UNITS = 100
+# To say where branches coincide, the rows are smoothed over one of this many stretches.
 _STRETCHES = 30
 
 _TESTS = (

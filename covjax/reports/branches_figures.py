@@ -10,6 +10,7 @@ from covjax.analyses.branches import Branches
 from covjax.reports.figures import COLOURS, GREY
 from covjax.reports.report import Figure
 
+# A figure shows at most this many rows and inputs, and draws a curve through this many points.
 _POINTS = 4000
 _PANELS = 6
 _GRID = 300

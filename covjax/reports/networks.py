@@ -65,7 +65,7 @@ def score(fitted: CrossFit, *key: str) -> pd.Series:
 
 def notes(fitted: CrossFit) -> list[str]:
     lines = []
-    if fitted.batch_size not in (8, 100):
+    if fitted.batch_size not in (8, 100):  # the paper's own two sizes; see `paper_recipe`
         lines.append(
             f"For this large table the paper's network has batches of {fitted.batch_size}."
         )

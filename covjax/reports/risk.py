@@ -100,6 +100,7 @@ def _tally(risks: Risks) -> pd.DataFrame:
 
 def _draw(risks: Risks, figure: Any) -> None:
     values, threshold = risks.people["risk"].to_numpy(), risks.model.threshold
+    # The paper reports scores from 0.5070 to 0.5127, and the axis shows at least that range.
     span = (0, 1) if _is_trained(risks) else (min(0.5069, values.min()), max(0.5128, values.max()))
     axes = figure.subplots()
     axes.stairs(*np.histogram(values, 50, span), fill=True)

@@ -45,8 +45,11 @@ _COUNTS = {
     "crossing": "Forecasts whose quantiles cross, scored as they are",
     "not_ranked": "Forecasts that are scored but not ranked, as no other model has their task",
 }
-_MOST_TOLD, _MOST_SKIPPED_NOTES = 4, 3  # the page has them all
-_MOST_CSV_ROWS = 250_000  # of a hub's scores; as CSV, more take longer to write than to compute
+# The findings name at most this many models, and the notes this many skipped files.
+_MOST_TOLD, _MOST_SKIPPED_NOTES = 4, 3
+# A hub's scores go into a Parquet file if they have more rows than this. A judgement.
+# As CSV, they would take longer to write than to compute.
+_MOST_CSV_ROWS = 250_000
 
 
 def report(result: "Scores") -> Report:

@@ -23,6 +23,7 @@ _POPULATIONS = {"all": "all units", "overlap": "the units that could be in eithe
 
 def shown(verdict: Verdict, value: Any) -> Any:
     """A difference as a reader wants it: as a ratio if it is one of logarithms."""
+    # The limit keeps `exp` from overflowing, which in float64 it does near 710.
     return np.exp(np.minimum(value, 700)) if verdict.log else value
 
 

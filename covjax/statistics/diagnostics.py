@@ -11,11 +11,13 @@ from covjax.solvers.logistic import logistic_regression
 from covjax.statistics.classification import Outcomes, auroc
 from covjax.statistics.process import can_bend, tame
 
-NUM_NEIGHBOURS = 8
-NUM_FOLDS = 5
+# The constants in this file are judgements.
+NUM_NEIGHBOURS = 8  # of each unit, for Moran's I
+NUM_FOLDS = 5  # for the held-out AUC
 MAX_CROSSED = 8  # with more covariates, the quadratic has their squares but not their products
-COLUMNS_PER_RIDGE = 45  # the quadratic in 8 covariates; a wider design is penalised more
-MAX_ODDS = 19
+# The quadratic in 8 covariates has 45 columns. A wider design is penalised in proportion.
+COLUMNS_PER_RIDGE = 45
+MAX_ODDS = 19  # a chance of 95% of being in one group
 MAX_AUC = 0.9
 MAX_OUTSIDE = 0.25
 EXTRAPOLATION_RULE = (

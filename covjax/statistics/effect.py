@@ -15,8 +15,10 @@ from covjax.statistics.intervals import Interval, Spread
 from covjax.statistics.regression import GlsRegression, Progress, regress
 from covjax.statistics.units import Units, prepare_units
 
+# Placebos of whole blocks need at least this many blocks. A judgement.
 MIN_BLOCKS = 4
-CONTIGUOUS = 0.25  # Moran's I of the group itself
+# A group counts as a contiguous region if its own Moran's I is above this. A judgement.
+CONTIGUOUS = 0.25
 
 # NumPy and SciPy each keep a pool of threads, and on small matrices the two fight for the cores.
 THREADS = ThreadpoolController()

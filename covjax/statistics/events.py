@@ -16,16 +16,19 @@ from covjax.statistics.regression import GROUP, GlsRegression, Progress
 from covjax.statistics.reml import Model, RemlFit, improve_fit
 from covjax.statistics.units import Units
 
-# Chosen on seeds from 100 up of benchmarks/ratio_calibration.py, which reports on seed 0.
+# These were chosen on seeds from 100 up of benchmarks/ratio_calibration.py, which reports seed 0.
 SLOPE_SCALE = 0.5  # a typical slope on the link's scale, for each SD of a covariate
 MODIFIER_SCALE = 0.3  # a typical spread of the effect between units, on that scale
 UNDERSMOOTHING, MODIFIER_FREEDOM = 10.0, 3.0  # factors on the variances, in the last step
-START_VARIANCE = 0.2
+START_VARIANCE = 0.2  # of every term, before the first round
+# A surface keeps this many components: in all covariates, in a pair, and where it is a modifier.
 SURFACE_RANK, PAIR_RANK, MODIFIER_RANK = 40, 20, 20
 
 MAX_ROUNDS = 30
 MAX_MOVE = 2.0  # of a unit's linear predictor in one round, since the linearisation is local
-ROUGH, FINE = 1e-3, 5e-5  # a fit has settled when its mean squared move, in SDs of noise, is less
+# A fit has settled when its mean squared move, in SDs of noise, is below the tolerance.
+# The rough one serves before missed terms are sought, and the fine one after.
+ROUGH, FINE = 1e-3, 5e-5
 GAIN = 0.05  # a step in the variances must promise this much log likelihood
 
 

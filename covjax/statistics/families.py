@@ -29,14 +29,14 @@ class RiskFamily:
         return expit(predictor)
 
     def slope(self, predictor: np.ndarray) -> np.ndarray:
-        """Of the mean, by the linear predictor."""
+        """The derivative of the mean with respect to the linear predictor."""
         return expit(predictor) * expit(-predictor)
 
     def linearise(self, predictor: np.ndarray, risks: np.ndarray, trials: np.ndarray) -> Linearised:
         predictor = np.clip(predictor, -MAX_LOG_ODDS, MAX_LOG_ODDS)
         slope = self.slope(predictor)
         chance = 1 / (trials * slope)
-        # The trials of one unit may be alike.
+        # The trials of one unit may be correlated, which adds variance in step with trials - 1.
         extra = [noise_term(chance * (trials - 1))] if trials.max() > 1 else []
         return Linearised(predictor + (risks - self.mean(predictor)) / slope, chance, extra)
 
@@ -64,7 +64,7 @@ class RateFamily:
         return np.exp(predictor)
 
     def slope(self, predictor: np.ndarray) -> np.ndarray:
-        """Of the mean, by the linear predictor."""
+        """The derivative of the mean with respect to the linear predictor."""
         return np.exp(predictor)
 
     def linearise(
@@ -72,7 +72,7 @@ class RateFamily:
     ) -> Linearised:
         fitted = self.mean(predictor)
         chance = 1 / (exposure * fitted)
-        # Relative to the mean count, so that the scale of an amount does not matter.
+        # This term is scaled by the mean count, so that the unit of an amount does not matter.
         proportional = chance * np.mean(rates * exposure)
         extra = [] if self.single else [noise_term(proportional), noise_term(np.ones(len(rates)))]
         return Linearised(predictor + rates / fitted - 1, chance * self.whole, extra)

@@ -1,4 +1,4 @@
-"""Four judgements of how far the estimate may be from the effect.
+"""Four ways to judge how far the estimate may be from the effect.
 
 Each gives a standard error and degrees of freedom, so that its interval and its p value come from
 one t distribution and always agree.
@@ -39,7 +39,7 @@ class Spread(NamedTuple):
     dof: float
 
     def interval(self, regression: GlsRegression) -> Interval:
-        """In the outcome's units."""
+        """The 95% interval and the p value, in the outcome's units."""
         estimate, dof = regression.estimate, max(self.dof, 1)
         error = max(regression.scale * np.sqrt(self.variance), regression.rounding)
         reach = stdtrit(dof, 1 - LEVEL / 2) * error

@@ -10,6 +10,7 @@ from covjax.statistics.reml import RemlFit
 from covjax.statistics.screening import added_columns
 from covjax.statistics.units import Units
 
+# With this many, 50 placebos lie beyond the 95% quantile that sets an interval. A judgement.
 NUM_PLACEBOS = 1000
 BATCH = 100  # placebos tested at once; bounds memory on large tables
 

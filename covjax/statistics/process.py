@@ -17,6 +17,7 @@ from covjax.scaling import standardise
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 Source = Literal["covariates", "space", "noise"]
 
+# These three are judgements.
 COVARIATE_RANGE = 2.0  # in SDs; for a surface, times the root of the number of covariates
 RANGE_STEP = 4.0  # greatest ratio of neighbouring spatial ranges
 SKEWED = 0.95  # a covariate that correlates less with its normal scores is also used as those

@@ -10,12 +10,17 @@ from covjax.statistics.reml import Model, RemlFit, improve_fit, start_fit
 from covjax.statistics.units import ROUNDING, Units
 
 GROUP = 0  # the group's column among the fixed ones
-UNDERSMOOTHING = 3.0  # chosen on the tables of benchmarks/effect_tables.py
-ROUGH, FINE = 2e-3, 2e-5  # tolerances
-SURFACE_RANK, PAIR_RANK = 150, 40  # between the tiles of a large table
+# The variances that REML finds for the covariates are multiplied by this; `regress` says why.
+# It was chosen on the tables of benchmarks/effect_tables.py.
+UNDERSMOOTHING = 3.0
+# These judgements are `improve_fit`'s tolerances, while terms are chosen and for the final fit.
+ROUGH, FINE = 2e-3, 2e-5
+# Between the tiles of a large table, a surface in all covariates, or in a pair, keeps this many
+# components. Both are judgements.
+SURFACE_RANK, PAIR_RANK = 150, 40
 
 Progress = Callable[[float], None]
-"""Told the share of the work that is done."""
+"""A callback that is given the share of the work that is done."""
 
 
 class GlsRegression(NamedTuple):

@@ -15,10 +15,11 @@ from scipy.linalg import blas, cholesky, lapack
 
 from covjax.statistics.process import Term
 
-# Chosen on the tables of benchmarks/effect_tables.py.
+# The prior that keeps a variance off zero has this weight for each kind of term.
+# The weights were chosen on the tables of benchmarks/effect_tables.py.
 PRIOR_WEIGHTS = {"covariates": 0.25, "space": 0.1, "noise": 0.0}
 LOG_BOUNDS = (np.log(1e-6), np.log(1e4))  # keep V well conditioned; the outcome has variance 1
-MAX_STEP = 4.0
+MAX_STEP = 4.0  # about the most that one Newton step moves a log variance
 MAX_ITERATIONS = 40
 CACHED_ROWS = 512  # so many rows of features stay in a core's cache between two operations
 
@@ -148,7 +149,7 @@ class RemlFit:
 
     @cached_property
     def gradient(self) -> np.ndarray:
-        """Of the loss, by the log variances."""
+        """The gradient of the loss with respect to the log variances."""
         prior = self.model.prior_weights * np.tanh(self.log_variances / 2)
         return (self._traces() - self.scores @ self.parts) / 2 + prior
 
@@ -209,7 +210,7 @@ def start_fit(model: Model) -> RemlFit:
 
 
 def improve_fit(fit: RemlFit, tolerance: float, steps: int = MAX_ITERATIONS) -> RemlFit:
-    """Take damped Newton steps until one promises under `tolerance` of log likelihood a unit."""
+    """Take damped Newton steps until one promises under `tolerance` of log likelihood per unit."""
     for _ in range(steps):
         step = _newton_step(fit)
         promised = -fit.gradient @ step / len(fit.scores)

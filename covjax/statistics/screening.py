@@ -8,6 +8,7 @@ from covjax.statistics.process import can_bend, tame
 from covjax.statistics.reml import RemlFit
 from covjax.statistics.units import Units
 
+# A term is added if it is significant at this level, allowing for all that were tried. A judgement.
 SCREENING_LEVEL = 0.01
 # These bound the cost of a fit.
 MAX_CURVES = 40

@@ -1,4 +1,4 @@
-"""Check a table of units at the door, and put it in a standard order and scale."""
+"""Check a table of units, and put it in a standard order and scale."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike
 from covjax.errors import InputError
 from covjax.scaling import standardise
 
+# These judgements are the fewest units in a group, and the fewest degrees of freedom for noise.
 MIN_GROUP = 3
 MIN_RESIDUAL_DOF = 2
+# The exact fit's time grows with the cube of the units, so a larger table is cut into tiles.
+# Both sizes are judgements.
 MAX_EXACT_UNITS = 1000
 MAX_TILE_UNITS = 128
 ROUNDING = 1e-13  # relative differences below this are arithmetic, not data

@@ -30,7 +30,7 @@ class CompareModel(SavedModel):
     ensembles: dict[str, Ensemble]
 
     def predict(self, table: TableLike) -> pd.DataFrame:
-        """In the target's units. `prediction` is that of the default model's joint network."""
+        """Predict in the target's units. `prediction` is the default model's joint network's."""
         table = as_table(table)
         predictions = predict_columns(
             self.ensembles, network_inputs(table, self.encoding, self.time)
@@ -206,7 +206,7 @@ def compare(
     sample, fitted, model = prepared.sample, None, None
     if networks or (networks is None and not ratio):
         panel = len(sample.units) > len(sample.keys)
-        # The paper leaves its target unscaled, which suits a logarithm but not any unit at all.
+        # The paper leaves its target unscaled. That suits a logarithm, but not arbitrary units.
         paper = paper_recipe(len(sample.units), 1, panel).replace(scale_targets=not log)
         fitted = cross_fit(sample, paper, seeds=seeds, seed=seed, runner=runner)
         model = CompareModel(prepared.encoding, time, log, saved_ensembles(fitted))

@@ -40,7 +40,7 @@ class CrossFit:
         scores: their means, and the shares over, accurate and under, by group of units.
         tolerance: the largest mean signed error that counts as accurate.
         batch_size: that of the paper's network.
-        diverged: how many fits did, and are left out.
+        diverged: how many fits diverged, and are left out.
     """
 
     sample: Sample
@@ -54,7 +54,7 @@ class CrossFit:
 
     @property
     def held_out_mae(self) -> dict[str, float]:
-        """The error of each model's joint network: the mean over units of their mean."""
+        """Each model's held-out MAE by its joint network, with every unit counting equally."""
         chosen = self.scores.set_index(["network", "view", "group", "model"]).sort_index()["mae"]
         return chosen[JOINT, HELD_OUT, scores.ALL].to_dict()
 
@@ -139,6 +139,7 @@ class _Contender(NamedTuple):
 
 
 def _default_model(sample: Sample, networks: Sequence[str]) -> _Contender:
+    # The numbers of members and of rows in an epoch are judgements.
     return _Contender(
         "the default model",
         recipes.default_recipe(len(sample.keys), sample.targets.shape[1]),
@@ -165,6 +166,7 @@ def _fit(
         rows = np.flatnonzero(members & (folds != fold))
         rows = np.tile(rows, max(1, round(model.epoch_rows / len(rows))))
         tested = np.flatnonzero((folds == fold) | (fold == _EVERY_UNIT))
+        # The flag is the first column, and is masked for every network but the flagged one.
         columns = (np.arange(inputs.shape[1]) > 0) | (network == FLAGGED) if flagged else None
         for member in range(model.members):
             jobs.append(job := _Member(network, fold, member))

@@ -195,9 +195,12 @@ def _refuse_other_totals(table: Table, sample: Sample, target: str, covariates: 
     def accumulates(name: str) -> bool:
         values = table.readable(name)
         steps = np.diff(values)[same_unit]
-        # Corrections may fall now and then. An age has a long way behind it at the first visit.
+        # The three factors here are judgements.
+        # A total falls only now and then, by a correction.
         rises = np.sum(steps > 0) > 20 * np.sum(steps < 0)
+        # An age rises too, but it is already large at the first visit.
         from_little = steps.sum() > 2 * values[sample.starts].sum()
+        # A count of days rises from little too, but in even steps.
         return bool(rises and from_little and np.std(steps) > 0.25 * np.mean(steps))
 
     if accumulates(target) and (totals := [name for name in covariates if accumulates(name)]):

@@ -9,7 +9,8 @@ from covjax.losses import log_cosh
 from covjax.models import MLP
 from covjax.training import Recipe, Stages
 
-_MOST_STEPS = 600  # in an epoch; the paper's own table has 450
+# An epoch has at most this many steps. A judgement, a little above the 450 of the paper's table.
+_MOST_STEPS = 600
 
 
 def paper_recipe(rows: int, outputs: int, panel: bool, epochs: int | None = None) -> Recipe:

@@ -17,7 +17,10 @@ _KEY = ["model", "network", "view"]
 
 
 def tolerance(sample: Sample) -> float:
-    """0.2 in a logarithm, which is about a fifth; else a fifth of the spread between units."""
+    """The largest mean error that counts as accurate.
+
+    It is 0.2 in a logarithm, which is about a fifth, or else a fifth of the spread between units.
+    """
     return 0.2 if sample.log else 0.2 * float(sample.unit_means(sample.targets).mean(1).std())
 
 

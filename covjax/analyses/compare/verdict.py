@@ -128,7 +128,7 @@ def reach_verdict(prepared: Prepared, design: Design, seed: int, progress: Progr
 
 
 def _rows_compared(prepared: Prepared, design: Design) -> np.ndarray:
-    """A mask of those at the last time, or of all."""
+    """A mask of the rows at the last time, or of all rows if means over time are compared."""
     sample = prepared.sample
     if design.over == "mean" or sample.times is None:
         return np.ones(len(sample.units), bool)
