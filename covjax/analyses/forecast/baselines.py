@@ -7,6 +7,7 @@ from covjax.analyses.forecast.windows import Cases
 
 BASELINES = ("persistence", "drift", "seasonal")
 
+# A baseline's intervals come from this many of its latest errors. A judgement.
 _ERRORS = 26
 
 

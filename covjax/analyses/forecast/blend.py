@@ -17,7 +17,7 @@ from covjax.execution import Runner
 from covjax.metrics import LEVELS, MEDIAN
 from covjax.training import Fit
 
-# With a smaller weight, the table's networks would change too little to be worth training.
+# The table's networks are trained only if they would get at least this weight. A judgement.
 _LEAST_SHARE = 0.1
 # The factor and the least record of `_ceiling`. Both are round numbers, which leave
 # room for the outbreaks of spring 2020.

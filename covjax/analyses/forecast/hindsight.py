@@ -15,13 +15,14 @@ from covjax.analyses.forecast.windows import Cases, Windows, every_horizon
 from covjax.execution import Runner
 from covjax.metrics import LEVELS
 
-# These limits bound the time that a forecast takes.
+# These limits are judgements, which bound the time that a forecast takes.
 #
 # The past is forecast for at most this many series a week, and for about this many in all.
 _SERIES, _FORECASTS = 64, 5000
 # Within that, it reaches back one to five years.
 _FEWEST_WEEKS, _MOST_WEEKS = 52, 260
-# A network is trained on the table's past at least this often, and this many of them are tried.
+# A network that is trained on the table's past serves for a term of at most this many weeks.
+# The networks of this many past terms are put on trial.
 _LONGEST_TERM_WEEKS, _TERMS = 16, 3
 
 
@@ -74,11 +75,7 @@ class Hindsight:
 
     def _weeks_before(self, origin: int) -> np.ndarray:
         series = np.clip(self.history.ready[origin].sum(), 1, _SERIES)
-        weeks = np.clip(
-            _FORECASTS // series,  # Within that, it reaches back one to five years.
-            _FEWEST_WEEKS,
-            _MOST_WEEKS,
-        )
+        weeks = np.clip(_FORECASTS // series, _FEWEST_WEEKS, _MOST_WEEKS)
         times = origin - self.history.week * np.arange(1, weeks + 1)
         return times[times >= 0]
 

@@ -19,7 +19,7 @@ WARM_UP_WEEKS = 2
 FEWEST_PERIODS = 6
 """The length of the shortest table that is forecast."""
 
-# A Poisson count of this mean is zero only once in 20,000 times, so a zero is then no chance.
+# A Poisson count of this mean is zero only once in 20,000 times, so a zero is then a faulty report.
 _BUSY = 10
 
 
@@ -133,7 +133,7 @@ def _years(panel: Panel) -> np.ndarray:
 
 
 def _clean(reported: np.ndarray, total: bool, week: int, bridge_zeros: bool) -> Series:
-    if total:  # one that drops to nothing has not been reported
+    if total:  # a total that drops to zero is taken as not reported
         reported = np.where(
             (reported == 0) & (np.fmax.accumulate(reported) >= _BUSY), np.nan, reported
         )
@@ -160,7 +160,11 @@ def _clean(reported: np.ndarray, total: bool, week: int, bridge_zeros: bool) -> 
 
 
 def _signed(negative: np.ndarray, seen: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """A third of whole numbers are negative; or of others a tenth, or three in a row."""
+    """Whether negative values have so far been too common to be corrections.
+
+    That takes at least three. Among whole numbers they must be over a third of all, and among
+    other numbers over a tenth, or three in a row. The shares are judgements.
+    """
     count = np.cumsum(negative, axis=0)
     in_a_row = np.logical_or.accumulate(count - shift(count, 3) == 3)
     return (count >= 3) & np.where(whole, count > seen / 3, in_a_row | (count > seen / 10))

@@ -17,7 +17,7 @@ MONTH = 30
 """The `step` of a monthly panel, whatever the length of its months."""
 
 _PERIODS = {1: "day", 7: "week", MONTH: "month"}
-_MOST_CELLS = 50_000_000
+_MOST_CELLS = 50_000_000  # 400 MB in float64; a judgement
 _LARGEST_VALUE = 1e30  # the networks add values up in float32, which ends at 3e38
 
 
@@ -173,7 +173,7 @@ def to_weeks(panel: Panel, totals: Sequence[bool]) -> Panel:
 
 
 def _closed(missing: np.ndarray) -> np.ndarray:
-    """Of (columns, weeks, 7, locations), the days on which no report is due, such as weekends.
+    """The days on which no report is due, such as weekends, as (columns, weeks, 7, locations).
 
     They have none for the third week running, while other days of each of those weeks do.
     """

@@ -19,8 +19,10 @@ from covjax.analyses.forecast.prior.inputs import CADENCES
 WINDOWS = {"day": 42, "week": 26, "month": 60}
 """How many of a series' latest changes are read: six weeks, half a year or five years."""
 
+# This many patterns are weighed.
 _COUNT = 512
-# Their square roots step evenly through the settings, so there is no seed for a model to depend on.
+# Multiples of a prime's square root spread a setting evenly over its range.
+# No random seed is involved, so a stored model always gets the same patterns.
 _PRIMES = 2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67, 71, 73, 79, 83
 # Even a constant series is taken to vary by this share of its rounding error.
 _LEAST_VARIATION = 0.3
@@ -114,7 +116,7 @@ class _Settings:
 
 
 def _covariance(period: str, ages: np.ndarray) -> np.ndarray:
-    """Of the changes at these ages, as (patterns, ages, ages). Today's noise has a size of one."""
+    """The covariance of the changes at these ages: (patterns, ages, ages). Today's noise is 1."""
     settings = _Settings()
     lags = np.abs(ages[:, None] - ages)
     fading = _fading(settings, ages)

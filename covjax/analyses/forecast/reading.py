@@ -9,7 +9,8 @@ from covjax.analyses.forecast.panel import Panel, to_weeks
 from covjax.analyses.forecast.totals import looks_cumulative
 from covjax.data.patterns import omits_zeros
 
-_SMALL = 5  # a Poisson count of this mean is zero less than once in a hundred
+# Counts up to this are small. A Poisson count of a higher mean is zero under once in a hundred.
+_SMALL = 5
 
 
 class Reading(NamedTuple):

@@ -12,7 +12,7 @@ from covjax.analyses.forecast.versions import Versions
 from covjax.data.calendars import ONE_DAY
 from covjax.errors import InputError
 
-# Revisions are learnt from this many earlier versions.
+# Revisions are learnt from this many earlier versions. A judgement.
 _EARLIER = 10
 
 

@@ -13,9 +13,10 @@ from covjax.analyses.forecast.panel import Panel
 #
 # The weeks, or months, for which a report counts as provisional.
 _OPEN = 4
-# On the log scale: how much locations differ in their revisions even where the mean is nil, and
-# the least scatter that one location's revisions are taken to have.
-_LOCAL_SD, _LEAST_SD = 0.05, 0.03
+# Locations differ this much in their log revisions, even where the mean revision is zero.
+_LOCAL_SD = 0.05
+# One location's log revisions are taken to scatter by at least this much.
+_LEAST_SD = 0.03
 
 
 class Completed(NamedTuple):

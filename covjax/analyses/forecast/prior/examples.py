@@ -113,9 +113,10 @@ def _examples(
 
 
 def _weights(own: np.ndarray, leads: np.ndarray, cadence: Cadence) -> np.ndarray:
-    """Less for rough series and far leads, whose errors would drown the others in the loss.
+    """Each example's weight in the loss.
 
-    More where a series stands high, since that is when forecasts are wanted.
+    It is lower for rough series and far leads, whose errors would drown the others.
+    It is higher where a series stands high, since that is when forecasts are wanted.
     """
     logs, stride = np.log1p(own[:, -13 * cadence.stride :]), cadence.stride
     roughness = np.nan_to_num(mean(np.abs(logs[:, stride:] - logs[:, :-stride])), nan=0.3)

@@ -237,7 +237,7 @@ class Curve:
 
 
 def lagged_correlations(own: Curve, signal: Curve) -> np.ndarray:
-    """Of the target's growth with the signal's, 0 to 4 strides earlier: (series, lags)."""
+    """Correlate the target's growth with the signal's, 0 to 4 strides earlier: (series, lags)."""
     length = own.growth.shape[1]
     pairs = ((own.growth[:, lag:], signal.growth[:, : length - lag]) for lag in range(_SIGNAL_LAGS))
     return np.column_stack([correlation(*pair) for pair in pairs])
@@ -272,7 +272,7 @@ def mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Of two rates of growth along the last axis, drawn towards zero where there are few."""
+    """Correlate two rates of growth along the last axis, shrunk to zero where there are few."""
     both = ~np.isnan(first + second)
     first, second = (np.where(both, rates.clip(-1, 1), 0) for rates in (first, second))
     sizes = np.sqrt(np.vecdot(first, first) * np.vecdot(second, second))

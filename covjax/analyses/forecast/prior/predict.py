@@ -27,10 +27,10 @@ _SLAB = 512
 # A series that may be negative is shown to the networks as a rate around this amount, which is the
 # mean of every simulated rate.
 _SIGNED_LEVEL = 100
-# The weight of the forecast that ignores the features, chosen on the European hub's first year.
+# The forecast that ignores the features gets this weight, chosen on the European hub's first year.
 _DISTRUST = 0.35
-# After a count of this size or more, a zero is shown to the networks as a one. They would otherwise
-# take it for a late report, and forecast a rise.
+# After a count of this size or more, a zero is shown to the networks as a one. A judgement.
+# They would otherwise take it for a late report, and forecast a rise.
 _SUDDEN = 5
 
 
@@ -83,7 +83,7 @@ class PriorForecasts(NamedTuple):
 
     @property
     def spread(self) -> np.ndarray:
-        """The standard deviation that goes with the 80% interval, and a little more than nil."""
+        """The standard deviation of a normal with the same 80% interval, kept just above zero."""
         low, high = np.searchsorted(LEVELS, [0.099, 0.899])
         return (self.quantiles[..., high] - self.quantiles[..., low]) / 2.56 + 0.02
 
@@ -154,7 +154,7 @@ def _window(history: History, origin: int, places: np.ndarray) -> Window:
 
 
 def sudden_zeros_as_ones(counts: np.ndarray, previous: np.ndarray) -> np.ndarray:
-    """So that an outbreak that falls to no case is never forecast above one that falls to one."""
+    """Turn a sudden zero into a one, so that it is never forecast higher than a fall to one."""
     return np.where((counts == 0) & (previous >= _SUDDEN), 1, counts)
 
 
