@@ -1,4 +1,4 @@
-"""The questions that the door asks where a column's role is open, and would change the answer."""
+"""The questions that covjax asks where a column's role is in doubt, and would change the answer."""
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ from covjax.data.vocabulary import suggests
 from covjax.errors import InputError
 from covjax.options import option
 
-# A correlation with the target from which a numbering may well be a measurement. A judgement.
+# A numbering that has this correlation with the target may well be a measurement. A judgement.
 _STRONG = 0.6
 
 

@@ -16,6 +16,7 @@ from covjax.memory import require_memory
 from covjax.options import option
 from covjax.threads import in_threads
 
+# Each category becomes a column of the matrix, so their number is limited. A judgement.
 MAX_LEVELS = 1000
 _UNSEEN = -1
 

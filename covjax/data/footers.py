@@ -7,9 +7,9 @@ from covjax.data.cells import spell
 from covjax.data.sheet import Sheet
 from covjax.data.vocabulary import suggests
 
-# Room for a total and each of the statistics that are looked for below.
+# A footer has at most this many rows: a total, and each statistic that is looked for below.
 _MOST_ROWS = 8
-# A spreadsheet shows a mean to a few digits.
+# A footer may be off by this share, since a spreadsheet shows a mean to a few digits. A judgement.
 _ROUNDING = 0.01
 
 

@@ -30,7 +30,7 @@ from covjax.data.table import Table
 from covjax.data.vocabulary import suggests
 
 _MOST_CATEGORIES = 60  # the states and territories of a large country
-# Enough for five folds and a held-out part.
+# This many units are enough for five folds and a held-out part.
 FEWEST_UNITS = 6
 IDS = "it holds ids"
 NUMBERED = "its labels are numbered like ids"

@@ -27,7 +27,7 @@ from covjax.threads import in_threads
 
 # How pandas, Arrow and R head the row labels that they write beside a table.
 _ROW_LABELS = re.compile(r"Unnamed: \d+|__index_level_\d+__|row\.?names|\.\.\.1")
-# Where gaps are kept, a model can learn nothing from fewer values than this.
+# Where gaps are kept, a mostly empty column is still used if it has this many values. A judgement.
 _FEWEST_VALUES = 20
 
 

@@ -12,7 +12,8 @@ from covjax.execution.recent import Recent
 from covjax.xla.copies import Copies
 from covjax.xla.options import compile_for
 
-# A program takes about 16 MB and 250 of the 65,530 memory maps that Linux allows a process.
+# Only this many programs stay in memory. A judgement.
+# Each takes about 16 MB, and 250 of the 65,530 memory maps that Linux allows a process.
 KEPT_PROGRAMS = 40
 
 
@@ -41,7 +42,7 @@ def program(function: Callable[..., Any], device: Device, arguments: Any) -> Pro
 
 
 def with_copies(function: Callable[..., Any], device: Device, arguments: Any) -> Copies:
-    """The same, for long work on a CPU: each thread runs a copy of its own."""
+    """`program` for long work on a CPU, where each thread runs a copy of its own."""
     first, shapes = program(function, device, arguments).run, _shapes(arguments, device)
     return _copies.get(first, lambda: Copies(first, lambda: _compile(function, device, shapes).run))
 
@@ -62,6 +63,5 @@ def _compile(function: Callable[..., Any], device: Device, arguments: Any) -> Pr
     if next(_compilations) % KEPT_PROGRAMS == 0:
         disk_cache.tidy()
     memory = compiled.memory_analysis()
-    return Program(
-        compiled, memory.temp_size_in_bytes + memory.output_size_in_bytes if memory else 0
-    )
+    scratch_bytes = memory.temp_size_in_bytes + memory.output_size_in_bytes if memory else 0
+    return Program(compiled, scratch_bytes)

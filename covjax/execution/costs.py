@@ -10,14 +10,17 @@ from jax.extend import core
 
 from covjax.xla.jaxprs import Equation, needed
 
-# These only say how an array is read.
+# These operations only change how an array is read, and so are counted as free.
 _VIEWS = {"broadcast_in_dim", "reshape", "squeeze", "transpose", "convert_element_type", "slice"}
 
-# Fitted by eye to the seen cases of `benchmarks.small`, on an AMD EPYC. Only their ratios decide a
-# stack's size. Starting an operation takes the same time for any number of lanes.
+# These times were fitted by eye to the seen cases of `benchmarks.small`, on an AMD EPYC.
+# Only their ratios decide a stack's size.
+#
+# Starting an operation takes this long, for any number of lanes.
 _SECONDS_PER_OPERATION = 25e-9
+# Starting a matrix product takes as long as starting this many further operations.
 _OPERATIONS_PER_PRODUCT = 25
-# For each lane: computing a value, starting a matrix product, and adding up one of its terms.
+# Each lane takes this long to compute a value, to start a matrix product, and to add up one term.
 _SECONDS_PER_VALUE, _SECONDS_PER_PRODUCT, _SECONDS_PER_TERM = 0.05e-9, 40e-9, 0.015e-9
 # Adam updates each array of parameters with about this many operations.
 _OPTIMISER_OPERATIONS = 10
@@ -37,7 +40,8 @@ class StepCost:
     @classmethod
     def of(cls, gradient: core.Jaxpr, params: Any) -> "StepCost":
         sizes = [leaf.size for leaf in jax.tree.leaves(params)]
-        operations = _OPTIMISER_OPERATIONS * (len(sizes) + 3)  # the loop's own are like three more
+        # The loop's own bookkeeping costs about as much as three more arrays of parameters.
+        operations = _OPTIMISER_OPERATIONS * (len(sizes) + 3)
         values = _OPTIMISER_OPERATIONS * sum(sizes)
         per_lane = values * _SECONDS_PER_VALUE
         for equation, repeats in _operations(gradient):

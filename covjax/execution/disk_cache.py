@@ -13,7 +13,7 @@ from jax._src.compilation_cache import decompress_executable
 
 from covjax.cache import cache_dir
 
-# Room for a few thousand programs.
+# This leaves room for a few thousand programs. A judgement.
 MAX_BYTES = 2**29
 
 

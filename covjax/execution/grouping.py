@@ -17,10 +17,12 @@ from covjax.training.fitting import untraceable_names
 from covjax.training.hyper import Hyper
 from covjax.training.settings import RECIPE_FIELDS, fixed_names, is_numeric, separate
 
-# Padding is copied and shuffled, though hardly trained on. A program of their own is worthwhile
-# for the shorter variants if it saves this many rows, or a second's shuffling at 2 ns a row.
+# Padding is copied and shuffled, though hardly trained on.
+# So shorter variants get a program of their own if that saves this many rows of padding.
+# They also do if it saves this many shuffled rows over all epochs, which is a second at 2 ns a row.
 _WORTHWHILE_ROWS, _WORTHWHILE_SHUFFLES = 2_000_000, 500_000_000
-# Within a program, a further length of a full batch must save this share of all rows.
+# A program is compiled for a further length of full batch if that saves this share of all rows.
+# The rows and the share are judgements.
 _WORTHWHILE_SHARE = 0.3
 
 

@@ -37,7 +37,7 @@ _known: Recent[Reach] = Recent(32)
 
 
 def reach(recipe: Recipe, variant: Variant) -> Reach:
-    """Found by trying the `variant`'s rows as they are, with filler, and in reverse."""
+    """Find the reach by trying the `variant`'s rows as they are, with filler, and in reverse."""
     is_own_loss = getattr(recipe.loss, "__module__", None) == "covjax.losses"
     if has_separate_rows(recipe.module) and is_own_loss and recipe.penalty is None:
         return Reach.OWN_ROW
@@ -64,7 +64,7 @@ def _try_rows(recipe: Recipe, variant: Variant, rows: Rows, training: bool) -> R
     try:
         outcomes = functools.partial(_outcomes, recipe, training)
         found = jax.device_get(run_once(outcomes, variant, layouts))
-    except Exception:  # it takes no longer batch; any other error is raised again in training
+    except Exception:  # the model refuses a padded batch; any other error recurs in training
         return Reach.ALL_ROWS
     (trained, predicted), padded, (_, backwards) = found
     if not _agree((trained, predicted), padded):

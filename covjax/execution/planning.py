@@ -19,19 +19,23 @@ from covjax.xla.copies import copying_pays
 
 # The figures for a CPU come from the seen cases of `benchmarks.small`. A GPU's are estimates.
 #
-# In seconds of one core. A chunk is what a broken run can lose, and a brief stack needs no
-# progress report. A GPU gets through about 200 times as much work.
-_CHUNK_SECONDS, _BRIEF_SECONDS, GPU_SPEED = 1.5, 0.5, 200
+# A chunk takes one core at most about this long, which is the work that a broken run can lose.
+_CHUNK_SECONDS = 1.5
+# A stack that takes one core no longer than this is brief, and needs no progress report.
+_BRIEF_SECONDS = 0.5
+# A GPU gets through about this many times as much work as a core.
+GPU_SPEED = 200
 # Python takes this long to start a stack, and a thread to start a chunk.
 _CALL_SECONDS, _LEAST_CHUNK_SECONDS = 300e-6, 0.01
 # A stack whose step computes more values than this no longer stays in a core's cache.
 _CACHED_VALUES = 2**21
-# Smaller stacks leave work for more cores, and are worth a tenth of the time on two.
+# Smaller stacks leave work for more cores, so they may take this many times as long on two.
 _TOLERANCE = 1.1
 # A stack waits for its slowest fit. Each doubling adds about this share, if fits can stop early.
 _WAITING = 0.15
 # With this many variants to a set of rows, each stack is given one set, which its lanes share.
 _SHARERS = 8
+# A stack on a GPU takes at most about this much memory, and has at most this many lanes.
 _GPU_CHUNK_BYTES, _GPU_LANES = 2**32, 4096
 
 _chosen_lanes: Recent[int] = Recent(128)  # choosing takes as long as a small fit

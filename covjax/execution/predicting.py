@@ -14,6 +14,7 @@ from covjax.threads import in_threads
 from covjax.training import Fit, Network
 from covjax.training.network import Data, PyTree, count_rows, has_separate_rows, narrowed, take
 
+# A network predicts at most this many rows in one call, which bounds its memory. A judgement.
 _SLAB_ROWS = 65_536
 
 

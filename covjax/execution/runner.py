@@ -22,7 +22,8 @@ from covjax.progress import ProgressBar
 Arrays = list[np.ndarray]
 Progress = Callable[[str, float], None]
 
-# This many families of jobs run at a time. Each has up to three programs, which must all be kept.
+# Jobs with the same `shared` are a family, and this many families run at a time.
+# Each has up to three programs, which must all stay among the `KEPT_PROGRAMS`.
 _WAVE = KEPT_PROGRAMS // 4
 
 

@@ -19,13 +19,15 @@ from covjax.training import Status
 from covjax.training.network import shaped_like
 from covjax.training.rows import Rows
 
-# A long fit goes this far at first, and then as far as fills the time between reports.
+# The constants in this file are judgements.
+#
+# A long fit first reports its progress after about this long, and then at this interval.
 _FIRST_SECONDS, _REPORT_SECONDS = 0.1, 0.5
 # A stack is reviewed this often, and goes on with a quarter of its lanes if the others are done.
 _REVIEWS, _SHRINK = 16, 4
 # That needs a program of its own, which pays if more is left than a core does in this time.
 _SHRINKING_SECONDS = 2.0
-# Asking the system for its free memory takes longer than a small fit.
+# Smaller needs are not checked, since asking for the free memory takes longer than a small fit.
 UNCHECKED_BYTES = 2**25
 # Shared data up to this size are copied for each stack. Larger data go to the device once a chunk.
 _COPIED_BYTES = 2**16

@@ -43,7 +43,7 @@ class Engine:
 
     Attributes:
         state, fit: the shapes of one variant's state and result.
-        cost: of one step, on the longest batch.
+        cost: the cost of one step on the longest batch.
     """
 
     cost: StepCost

@@ -18,7 +18,7 @@ from covjax.training.scaling import column_masks
 
 ROW_FIELDS = ("rows", "validation_rows", "test_rows")
 DATA_FIELDS = (*ROW_FIELDS, "inputs", "targets")
-# Comparing sets of rows by their content takes a tenth of a second for this many bytes.
+# Sets of rows are compared by their content up to this many bytes, which takes a tenth of a second.
 _MOST_COMPARED_BYTES = 2**27
 
 

@@ -16,6 +16,7 @@ from covjax.training.rows import Rows, permute
 from covjax.xla.target import is_for_cpu
 
 # Padded rows are shuffled this many at a time, so that a short series does not pay for a long one.
+# The number is a judgement.
 _SHUFFLED_AT_ONCE = 256
 
 

@@ -21,7 +21,8 @@ from covjax.training.rows import mix
 # Calls a function on a batch. It may change how the result is computed, but not the result.
 Evaluate = Callable[[Callable[[Batch], PyTree], Batch], PyTree]
 
-# Far below Adam's epsilon, and yet its square times 1 - b2 is still a normal float32.
+# `_off_zero` keeps a gradient at least this far from zero.
+# That is far below Adam's epsilon, and yet its square times 1 - b2 is still a normal float32.
 _LEAST_GRADIENT = 1e-16
 
 
@@ -106,7 +107,10 @@ def validation_loss(training: Training, batches: Batches, hyper: Hyper, network:
 
 
 def _products(exact: bool) -> AbstractContextManager:
-    """Around the tracing of a gradient, it also reaches a module's own backward pass."""
+    """A context in which matrix products have full precision, if `exact`.
+
+    It must enclose the tracing of the gradient, so that it reaches the backward pass too.
+    """
     return jax.default_matmul_precision("highest") if exact else nullcontext()
 
 

@@ -24,6 +24,7 @@ PyTree = Any
 # Inputs or targets: an array, or a dict or tuple of arrays that have the same rows.
 Data: TypeAlias = jaxtyping.PyTree[Shaped[ArrayLike, "rows ..."]]
 
+# covjax's own modules predict a long table this many rows at a time. A judgement.
 _PREDICTION_BLOCK = 2048
 
 

@@ -192,7 +192,7 @@ def checked_weights(weights: Any, total: int) -> Any:
 
 
 def starting_point(params: Any) -> Any:
-    """Of a variant's `params`, the arrays that a fit starts from."""
+    """The arrays in a variant's `params` that a fit starts from."""
     if not isinstance(params, Network):
         return trainable(params)
     scalers = params.input_scaler, params.target_scaler

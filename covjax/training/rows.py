@@ -9,7 +9,7 @@ from jax import Array
 
 from covjax.errors import InputError
 
-# Each round halves the chance that two rows have kept their distance.
+# Each round of `permute` halves the chance that two rows have kept their distance.
 _SHUFFLE_ROUNDS = 16
 
 

@@ -70,7 +70,7 @@ def _read_line_list() -> pd.DataFrame:
             "age": table["Altersgruppe"],
         }
     )
-    # A flag of -1 marks a withdrawal that the other rows already reflect; -9 means "not so".
+    # A flag of -1 marks a withdrawal that the other rows already reflect; -9 means no such outcome.
     for outcome, (count, flag) in OUTCOMES.items():
         reports[outcome] = table[count].where(table[flag] >= 0, 0)
     return reports
