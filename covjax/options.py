@@ -29,7 +29,7 @@ READING_KEYWORDS = (
     "keep_sums",
 )
 
-# This is no context variable, because the threads that read and train must see it too.
+# This is a global, because the threads that read and train would not see a context variable.
 _on_command_line = False
 
 

@@ -10,7 +10,8 @@ from joblib import cpu_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Each thread holds its own temporaries, and beyond this many they mostly wait for memory.
+# At most this many threads run. A judgement.
+# Each holds its own temporaries, and more of them would mostly wait for memory.
 _MOST = 8
 
 

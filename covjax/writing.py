@@ -52,7 +52,7 @@ def _copy_permissions(source: Path, draft: Path) -> None:
 
 
 def _flush(path: Path) -> None:
-    """Or a power cut could leave a file with its name and length, but zeros for its content."""
+    """Force a file onto the disk, or a power cut could leave it with zeros for its content."""
     if path.is_file():
         with path.open("r+b") as file:
             os.fsync(file.fileno())

@@ -10,6 +10,7 @@ from covjax.execution import Runner, fit_many, predict_many
 from covjax.scaling import Scaler
 from covjax.training import Fit, Recipe, Status, Variant
 
+# Time enters as this many smooth steps. A judgement.
 _KNOTS = 8
 
 

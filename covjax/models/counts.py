@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from covjax.models.experts import Mixture
 
-# Of an expected count's logarithm. Within these bounds its square is a normal float32.
+# An expected count's logarithm stays within these bounds, so that its square is a normal float32.
 _LOG_BOUNDS = (-20.0, 25.0)
 
 

@@ -12,17 +12,22 @@ import numpy as np
 import scipy.special
 from jax import Array
 
-# In units of the target's spread. A branch cannot win by shrinking onto a few rows.
+# The numbers in this file are judgements. Saved models depend on them.
+#
+# A noise scale is at least this share of the target's spread.
+# Otherwise a branch could win by shrinking onto a few rows.
 MIN_SCALE = 2e-3
+# The correlation within a unit stays below 1, where its density would be infinite.
 MAX_CORRELATION = 0.999
 
-# Under one weight penalty, a smaller gain is a tighter prior.
+# These multiply an expert's own curve, the shared and the own log noise, and the shares' slopes.
+# All weights have the same penalty, so a smaller gain is a tighter prior.
 _OWN_GAIN = 0.7
 _SCALE_GAIN = 0.1
 _OWN_SCALE_GAIN = 0.05
 _GATE_GAIN = 3.0
 
-# Points of the Gauss-Hermite rule that averages over a unit's offset.
+# The Gauss-Hermite rule that averages over a unit's offset has this many points.
 _OFFSETS = 11
 
 

@@ -20,7 +20,8 @@ from covjax.models.columns import INITIALIZERS, ColumnDense, Widths, affine, pro
 from covjax.models.mlp import MLP
 from covjax.xla.functions import stored
 
-# Unrolled steps run faster than a `scan`, but each is compiled. Long windows go a block at a time.
+# Unrolled steps run faster than a `scan`, but each is compiled.
+# So a window of more than this many steps is scanned, in blocks of this many. Both are judgements.
 _UNROLLED, _BLOCK = 32, 6
 
 _Carry = tuple[Array, Array]

@@ -10,6 +10,7 @@ from jax import Array
 
 from covjax.models.columns import ColumnDense
 
+# A measurement's curve is a broken line of this many pieces. A judgement.
 PIECES = 8
 
 

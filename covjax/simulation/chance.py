@@ -10,6 +10,7 @@ from jax import Array
 
 from covjax.training.rows import mix
 
+# A `Chance` draws this many settings in advance, and can hand out no more.
 _MOST_SETTINGS = 128
 # Above this mean, a normal with a skew correction is as good as the Poisson distribution.
 _LARGE_MEAN = 6

@@ -82,7 +82,7 @@ def improves(new: HeldOut, old: HeldOut) -> bool:
 
 
 def promising(scores: Sequence[HeldOut]) -> bool:
-    """Whether to try a further branch, as it is if the last one helped.
+    """Whether the last branch helped, so that a further one is worth trying.
 
     Three are always tried, since two branches may fit three no better than one does.
     """

@@ -5,6 +5,7 @@ from scipy.special import ndtri
 
 from covjax.metrics import LEVELS
 
+# The series share this part of the variance of their random walks.
 # In FluSight's seasons 2023/24 and 2024/25, the errors of the hub's ensemble, as normal scores, had
 # a mean correlation of 0.55 between states. Between horizons it was close to a random walk's.
 _SHARED = 0.5

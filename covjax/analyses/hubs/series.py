@@ -31,7 +31,7 @@ from covjax.options import option
 
 # A round is not answered from data that are overdue by more periods than these. A judgement.
 _MOST_OVERDUE = {"day": 28, "week": 4, "month": 2}
-# How far to go where a hub lists dates but no horizons: as far as `covjax forecast` does.
+# Where a hub lists dates but no horizons, this many periods ahead are forecast. A judgement.
 _USUAL_STEPS = {"day": 14, "week": 4, "month": 4}
 
 

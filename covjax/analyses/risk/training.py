@@ -17,13 +17,17 @@ from covjax.solvers.logistic import logistic_regression
 from covjax.statistics.classification import Outcomes
 from covjax.training import Network, Recipe, Stages, Variant
 
+# The network is trained from this many starts, for this many epochs. Both are judgements.
 STARTS = 8
 EPOCHS = 3000
 
 # With Adam's usual b2 of 0.999, the starts need four times the epochs to settle on a minimum.
 _ADAM = {"learning_rate": Stages([0.1, 0.05, 0.03, 0.01, 0.003]), "b2": 0.99}
+# An intercept's prior has this precision, which leaves it all but free.
 _FLAT_PRECISION = 1e-6
+# People with unknown answers are shared out among the patterns in at most this many rounds.
 _EM_ROUNDS = 100
+# A pattern that is expected to hold no more people than this is not trained on.
 _FEWEST_PEOPLE = 1e-3
 
 
@@ -83,7 +87,7 @@ def _adam_without_negative_weights(learning_rate: float, b2: float) -> optax.Gra
 
 
 def _precision(people: float) -> float:
-    """Of the normal prior on each weight: 1 up to 5,000 people, falling to 0.1 at 50,000.
+    """The precision of each weight's prior: 1 up to 5,000 people, falling to 0.1 at 50,000.
 
     Under a weaker prior the network overfits a few hundred people; under a stronger one it
     blunts the sharp interactions that a large table shows.

@@ -27,7 +27,8 @@ from covjax.errors import InputError
 from covjax.progress import counting
 from covjax.threads import in_threads
 
-# Timed from 8 to 40 MB: larger batches spread each call's fixed cost, but need more memory.
+# A team's files are read about this many bytes at a time. Sizes from 8 to 40 MB were timed.
+# Larger batches spread each call's fixed cost, but need more memory.
 _BATCH_BYTES = 2**25
 _OTHER_KINDS = ("pmf", "cdf")
 

@@ -62,7 +62,7 @@ class ChinaStudy(Result):
 
     @property
     def diverged(self) -> int:
-        """How many of the networks did."""
+        """How many of the networks diverged."""
         return int(self.predictions["prediction"].isna().sum()) // TEST_DAYS
 
     def errors(self, *by: str) -> pd.DataFrame:

@@ -111,7 +111,10 @@ class DistrictPanel:
         return spelt[np.searchsorted(self.districts, np.arange(len(self.keys)))]
 
     def expand(self, names: Sequence[str]) -> list[str]:
-        """`names` with the table's age shares spelt out. Of three groups, two say all."""
+        """`names` with the table's age shares spelt out.
+
+        Three shares add up to one, so only two are derived from three age groups.
+        """
         columns = [fold(name).replace(" ", "_") for name in self.table.columns]
         shares = [name for name in columns if name.startswith("share_")]
         for groups in POPULATIONS, VACCINE_AGES:

@@ -14,6 +14,7 @@ from covjax.execution import Runner
 from covjax.studies.germany.panel import DistrictPanel
 from covjax.studies.germany.strategies import AGE_SHARES, Strategy
 
+# With fewer districts, `branches` would call a finding of one branch inconclusive.
 _FEWEST_FOR_BRANCHES = 50
 RATE = "cases per inhabitant"
 
