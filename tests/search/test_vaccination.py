@@ -141,3 +141,11 @@ def test_the_summary_names_what_was_not_used_and_a_code_is_asked_about():
     table.loc[[50, 90], "people_vaccinated"] = -99
     with pytest.raises(InputError, match="missing='-99'"):
         covjax.train("vaccination", data=table, **options)
+
+
+def test_the_study_shows_and_plots_itself_like_any_result():
+    study = covjax.train("vaccination", data=owid(), grid=LINE, progress=True)
+    assert isinstance(study, covjax.Result) and isinstance(study.model, covjax.SavedModel)
+    assert len(repr(study).splitlines()) < 25
+    assert study.plot().axes
+    assert repr(study.model).startswith("Vaccination model")

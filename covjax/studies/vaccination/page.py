@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from covjax.reports.report import Report, Section
+from covjax.reports.report import Figure, Report, Section
 from covjax.reports.search_findings import describe, percent
 from covjax.studies.vaccination import figures
 from covjax.studies.vaccination.figures import CHECKS, by_country
@@ -14,15 +14,19 @@ from covjax.studies.vaccination.tables import best_of_families
 
 _KEYS = {"country": "country", "goal": "goal"}
 _UNIT = "In tables and figures, MAPE is a fraction: 0.05 is 5%."
+_MEDIANS = "The table has the median MAPE of each country's goals, as a fraction: 0.05 is 5%."
 
 
 def report(study: Vaccination) -> Report:
-    overview = {"model": "best model", "score": "shuffled", "paper_score": "the paper"}
+    overview = {"score": "shuffled", "paper_score": "the paper"}
     overview |= {name: CHECKS[name] for name in list(CHECKS)[1:]}
+    medians = _shown(study.goals, overview).drop(columns="goal").groupby("country", sort=False)
+    findings, details = _findings(study.goals)
     return Report(
-        title="Vaccinations against cases and deaths: MAPE as a fraction",
-        findings=_findings(study.goals),
-        table=_shown(study.goals, overview),
+        title="Vaccinations against cases and deaths",
+        findings=findings,
+        details=details,
+        table=medians.median().reset_index(),
         summary=study.summary(),
         sections=[_data(study), _correlation(study), _papers_protocol(study), _checks(study)],
         files={
@@ -33,7 +37,9 @@ def report(study: Vaccination) -> Report:
             "series.csv": study.series,
         },
         model=study.model,
-        notes=[_UNIT, *study.usage.notes(), *study.notes],
+        notes=[_MEDIANS, *study.usage.notes(), *study.notes],
+        background=study.credits,
+        opening=_checks_figure(study),
         data=study.data,
     )
 
@@ -43,7 +49,9 @@ def _shown(goals: pd.DataFrame, columns: dict[str, str]) -> pd.DataFrame:
     return table.dropna(axis="columns", how="all")  # the paper's, for other countries
 
 
-def _findings(goals: pd.DataFrame) -> list[str]:
+def _findings(goals: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """The answer, and a further finding for the page."""
+
     def among(holds: pd.Series) -> str:
         return f"{holds.sum()} of {len(goals)} goals"
 
@@ -52,7 +60,7 @@ def _findings(goals: pd.DataFrame) -> list[str]:
 
     forward, unseen = goals["forward_doses"], goals["held_out"] < goals["held_out_last_value"]
     useful = (forward < goals["forward_day"]) & (forward < goals["last_value"]) & unseen
-    return [
+    findings = [
         f"With the paper's shuffled folds, the best model's median MAPE is {median('score')}; it "
         f"is below 1% in {among(goals['score'] < 0.01)}.",
         "A placebo that knows only the number of the day does as well or better in "
@@ -61,13 +69,15 @@ def _findings(goals: pd.DataFrame) -> list[str]:
         f"Tested on later days, the median MAPE is {median('forward_doses')} from doses, "
         f"{median('forward_day')} from the day, and {median('last_value')} from repeating the last "
         "value.",
-        "The best of a grid is optimistic. Chosen without the last fold, the model from doses "
-        "beats the last value there in "
-        f"{among(unseen)} (median {median('held_out')} "
-        f"against {median('held_out_last_value')}).",
         f"Doses pass all three tests on later days (the day, the last value, the last fold) in "
         f"{among(useful)}. " + _verdict(useful),
     ]
+    last_fold = (
+        "The best of a grid is optimistic. Chosen without the last fold, the model from doses "
+        f"beats the last value there in {among(unseen)} (median {median('held_out')} against "
+        f"{median('held_out_last_value')})."
+    )
+    return findings, [last_fold]
 
 
 def _verdict(useful: pd.Series) -> str:
@@ -128,6 +138,9 @@ def _checks(study: Vaccination) -> Section:
         "held_out": "held out, doses",
         "held_out_last_value": "held out, last value",
     }
+    return Section("Checks", [text, _shown(study.goals, columns)])
+
+
+def _checks_figure(study: Vaccination) -> Figure:
     caption = "The best score from doses and from the day alone, with standard errors."
-    figure = by_country("checks", caption, figures.checks, study.goals)
-    return Section("Checks", [text, figure, _shown(study.goals, columns)])
+    return by_country("checks", caption, figures.checks, study.goals)

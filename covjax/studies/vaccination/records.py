@@ -10,12 +10,13 @@ from covjax.analyses.search import predict
 from covjax.analyses.search.families import Candidate
 from covjax.data import Table, TableLike, as_table
 from covjax.data.usage import Usage
+from covjax.results import Result, SavedModel
 from covjax.studies.vaccination.paper import GOALS
 from covjax.studies.vaccination.series import daily, rows_of
 
 
-@dataclass(frozen=True)
-class VaccinationModel:
+@dataclass(frozen=True, repr=False)
+class VaccinationModel(SavedModel):
     """Each goal's winner on forward-chained folds, refitted on all days.
 
     Attributes:
@@ -47,8 +48,8 @@ def _doses(table: Table, goal: dict[str, Any]) -> np.ndarray:
     return np.where(dates >= first, doses, np.nan)
 
 
-@dataclass(frozen=True)
-class Vaccination:
+@dataclass(frozen=True, repr=False)
+class Vaccination(Result):
     """The study's results. Every score is a MAPE, as a fraction.
 
     Attributes:
@@ -61,6 +62,8 @@ class Vaccination:
         grid: the grid of the paper's protocol; `check_grid` is that of the checks.
         data: the SHA-256 of each published file that was used.
     """
+
+    reported_by = "studies.vaccination.page:report"
 
     name: str
     series: pd.DataFrame
@@ -75,6 +78,7 @@ class Vaccination:
     data: dict[str, str]
     usage: Usage
     notes: list[str]
+    credits: list[str]
 
     def summary(self) -> dict[str, Any]:
         days = len(self.series[["country", "date"]].drop_duplicates())

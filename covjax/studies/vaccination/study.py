@@ -12,7 +12,7 @@ from covjax.data import TableLike
 from covjax.data.dates import option_date
 from covjax.data.sources import file_hashes, open_data
 from covjax.data.sources.vaccination import VACCINATION
-from covjax.execution import Runner
+from covjax.execution import Runner, with_progress
 from covjax.studies.vaccination.lags import cross_correlation
 from covjax.studies.vaccination.paper import GOALS
 from covjax.studies.vaccination.protocols import ARMS, FORWARD, SHUFFLED, Arm, final_fold, folds_of
@@ -31,16 +31,31 @@ def run(
     end: str | None = None,
     seed: int = 0,
     runner: Runner | None = None,
+    progress: bool = False,
 ) -> Vaccination:
     """Regress cumulative cases and deaths on cumulative doses, as the paper does, and check it.
 
     The checks are forward-chained folds, the last training value, and a placebo whose only
     input is the number of the day. They use `grid` too, except that the paper's, which would
     nearly triple the time, gives way to the compact one.
+
+    Args:
+        data: "vaccination", or a DataFrame or file in the layout of Our World in Data.
+        countries: by default, the paper's four.
+        goals: some of VC, VD, FVC, FVD, BC and BD; by default all.
+        grid: "compact", "paper", a TOML file, or a dictionary laid out like one.
+        start: the first day.
+        end: the last day.
+        seed: of the folds and of every model.
+        runner: where the work runs.
+        progress: whether to show a progress bar.
+
+    Returns:
+        A `Vaccination`, whose `goals` has a row for each country and goal.
     """
     window = slice(option_date(start, "start"), option_date(end, "end"))
     table, source = open_data(data, [VACCINATION.name])
-    notes, runner = list[str](), runner or Runner()
+    notes, runner = list[str](), with_progress(runner, progress)
     chosen = read_goals(table, countries, goals, window, notes)
     check_grid = "compact" if grid == "paper" else grid
     checks, fits = _search(chosen, ARMS, check_grid, seed, runner)
@@ -68,7 +83,8 @@ def run(
         fits=fits,
         data=file_hashes([source]),
         usage=usage(table, chosen),
-        notes=[*notes, source.credit] if source else notes,
+        notes=notes,
+        credits=[source.credit] if source else [],
     )
 
 
