@@ -72,7 +72,10 @@ def _question(scene: Scene, column: Profile, doubt: str) -> InputError:
         f"{option('ignore', column.name)} to leave it out",
         f"{option('features')} to name the inputs yourself",
     ]
-    if not never_repeats(column):
+    if scene.group and not (never_repeats(column) or fixes(column, [scene.group])):
+        # A unit belongs to one group, so labels that span both can only be adjusted for.
+        ways.insert(0, f"{option('categories', column.name)} to adjust for each of its values")
+    elif not never_repeats(column):
         ways.insert(0, f"{option('unit', column.name)} if its rows belong together")
     return InputError(f"{scene.table.name}: column {name} {doubt}. Pass {'; or '.join(ways)}.")
 
@@ -84,6 +87,10 @@ def _confirm_feature(scene: Scene, column: Profile, units_wanted: bool) -> None:
     could_be_id = column.whole or (column.kind == "text" and units_wanted)
     if could_be_id and column.count >= FEWEST_UNITS and suggests(column.name, "id"):
         raise _question(scene, column, "is named like an id, but its values could be an input")
+    # Adjusting for the size of a hospital's number would leave its confounding in the effect.
+    could_be_codes = column.whole and column.count >= FEWEST_UNITS and named_as_code(column)
+    if could_be_codes and _confounds(scene, column) and not follows(column, scene.outcome):
+        raise _question(scene, column, "could hold codes or amounts, and may confound")
 
 
 def _numbers_sorted_rows(scene: Scene, column: Profile) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from covjax.data.calendars import ONE_DAY
 from covjax.data.cells import NO_TEXT, category, quote
 from covjax.data.limits import ADVICE
+from covjax.data.missing_codes import refuse_new_codes
 from covjax.data.table import Kind, Table
 from covjax.errors import InputError
 from covjax.memory import require_memory
@@ -22,11 +23,17 @@ _UNSEEN = -1
 
 
 class Feature(NamedTuple):
-    """One column's encoding. Only text has levels."""
+    """One column's encoding.
+
+    Attributes:
+        levels: the categories of a column of text.
+        span: the least and the greatest training value of a column of numbers, or of yes and no.
+    """
 
     column: str
     kind: Kind
     levels: tuple[str, ...] = ()
+    span: tuple[float, ...] = ()
 
     @property
     def indicators(self) -> tuple[str, ...]:
@@ -126,8 +133,11 @@ def _fit(table: Table, name: str, exact: bool) -> Feature:
         raise InputError(
             f"{table.name}: column {quote(name)} is empty. Leave it out of {option('features')}."
         )
-    if kind != "text":
+    if kind == "date":
         return Feature(name, kind)
+    if kind != "text":
+        values = _encode(table, Feature(name, kind))
+        return Feature(name, kind, span=(float(np.nanmin(values)), float(np.nanmax(values))))
     levels = tuple(table.take(~table.missing(name)).levels(name)[1])
     if not exact:
         # One spelling of each, in an order that depends on neither rows nor letter case.
@@ -149,12 +159,20 @@ def _encode(table: Table, feature: Feature) -> np.ndarray:
     if feature.kind == "text":
         return _one_hot(table, feature)
     # A model trained on a DataFrame's booleans meets them as True and False in a CSV file.
-    return table.flags(name) if "flag" in (feature.kind, table.kind(name)) else table.numbers(name)
+    if "flag" in (feature.kind, table.kind(name)):
+        return table.flags(name)
+    values = table.numbers(name)
+    if feature.span:
+        refuse_new_codes(table, name, values, feature.span)
+    return values
 
 
 def _code(table: Table, feature: Feature) -> np.ndarray:
     if feature.kind != "text":
-        return _encode(table, feature)
+        values = _encode(table, feature)
+        # If a box was either ticked or left empty in training, then "no" means the same as empty.
+        is_box = feature.span and feature.span[0] == feature.span[1]
+        return np.where(values == feature.span[0], values, np.nan) if is_box else values
     codes, levels = table.levels(feature.column)
     positions = _positions(table, feature, levels)
     return np.where(positions == _UNSEEN, np.nan, positions)[codes]

@@ -75,7 +75,8 @@ def reasons_to_leave_out(scene: Scene, free: list[Profile], units_wanted: bool) 
     """
 
     def reason(column: Profile) -> str:
-        if _lies_within_groups(scene, column):
+        could_be_labels = not column.numeric or (column.whole and not column.years)
+        if could_be_labels and _lies_within_groups(scene, column):
             return NESTED
         if column.kind == "text":
             return _about_labels(scene, column, units_wanted)
@@ -100,6 +101,10 @@ def find_cluster(scene: Scene, free: list[Profile], reasons: dict[str, str]) -> 
     if scene.group:
         # The largest clusters hold the others, and leave the fewest independent draws.
         found = [one for one in left_out if reasons[one.name] == NESTED]
+        # Clusters without a label may still show in a trait that they share, such as a longitude.
+        decimals = [one for one in scene.columns if one.numeric and not one.whole]
+        decimals.sort(key=lambda one: one.count)
+        found += [one for one in decimals if _lies_within_groups(scene, one)]
     else:
         # A model is asked about new individuals, who are the smallest clusters.
         found = [one for one in left_out[::-1] if makes_clusters(scene, one)]
@@ -216,8 +221,7 @@ def makes_clusters(scene: Scene, column: Profile) -> bool:
 def _lies_within_groups(scene: Scene, column: Profile) -> bool:
     """Whether these are labels, such as hospitals, of which each group has several of its own."""
     group = scene.group
-    could_be_labels = not column.numeric or (column.whole and not column.years)
-    if group is None or not could_be_labels or column.known.mean() <= 0.9:
+    if group is None or column.known.mean() <= 0.9 or column.count > column.known.sum() / 1.5:
         return False
     units = np.arange(len(column.codes)) if scene.units is None else scene.units
     rows = pd.DataFrame({"label": column.codes, "group": group.codes, "unit": units})[column.known]

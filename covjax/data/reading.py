@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -122,6 +123,8 @@ def _from_frame(name: str, frame: pd.DataFrame, given: Conventions, first_row: i
     named = [one for one in frame.index.names if one is not None and one not in frame.columns]
     frame = frame.reset_index(named) if named else frame.copy(deep=False)
     header = [" ".join(map(spell, n)) if isinstance(n, tuple) else spell(n) for n in frame.columns]
+    coded = [name for name, kind in zip(header, frame.dtypes, strict=True) if _holds_codes(kind)]
+    given = replace(given, categories=(*given.categories, *coded))
     cells: Callable[[int], pa.ChunkedArray] = functools.cache(
         lambda i: from_series(frame.iloc[:, i])
     )
@@ -133,3 +136,9 @@ def _from_frame(name: str, frame: pd.DataFrame, given: Conventions, first_row: i
         return sha.hexdigest()
 
     return Sheet(name, header, cells, first_row + np.arange(len(frame)), given, digest=digest)
+
+
+def _holds_codes(dtype: Any) -> bool:
+    """Whether the type says that a column's numbers are labels without an order."""
+    is_unordered = isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered
+    return is_unordered and dtype.categories.dtype.kind in "iuf"

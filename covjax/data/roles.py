@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from covjax.data.calendars import ONE_DAY
-from covjax.data.cells import quote, spell
+from covjax.data.cells import quote
 from covjax.data.conventions import as_names
 from covjax.data.doubts import ask_if_open, refuse_weeks_without_year
 from covjax.data.encoding import Encoding
 from covjax.data.identities import Scene, find_cluster, reasons_to_leave_out
-from covjax.data.patterns import Profile, categories, codes_for_missing, differs_between
+from covjax.data.missing_codes import refuse_codes
+from covjax.data.patterns import Profile, categories, differs_between, fixes
 from covjax.data.sums import without_sums
 from covjax.data.table import Table
 from covjax.data.usage import Usage
@@ -167,18 +168,13 @@ def measurements(table: Table, name: str) -> np.ndarray:
     return values
 
 
-def refuse_codes(table: Table, names: Sequence[str], values: np.ndarray) -> None:
-    """Ask about values such as -99 in these columns, which together hold one quantity."""
-    real = pd.to_numeric(table.conventions.real, errors="coerce")
-    if codes := [code for code in codes_for_missing(values) if code not in real]:
-        row, column = np.argwhere(values == codes[0])[0]
-        listed = ",".join(map(spell, codes))
-        problem = (
-            "lies apart from the other values, like a code for a missing one. Pass "
-            f"{option('missing', listed)} if it is one, or {option('real', listed)} if it was "
-            "measured"
-        )
-        raise table.error(names[column], row, problem)
+def repeats_its_target(table: Table, target: str) -> bool:
+    """Whether rows that share what may be an id share their target, as a patient's visits might."""
+    labels = [one for one in _profiles(table) if one.whole or one.kind == "text"]
+    outcome = Profile.of(table, target)
+    # Ids have more values than each value has rows.
+    many = [one for one in labels if one.count**2 >= len(table) and one.name != target]
+    return any(fixes(one, [outcome]) for one in many)
 
 
 def _profiles(table: Table, names: Sequence[str] | None = None) -> list[Profile]:

@@ -148,7 +148,9 @@ def _comparison(search: Search, held: Examination) -> str:
     for model in reversed(held.assessment.models[1:]):
         gap = held.assessment.difference(search.metric, model)
         verdict = "is not clearly different from"
-        if gap.low > 0 or gap.high < 0:
+        # Two models that differ only by rounding can do so in one direction on every row.
+        is_tie = abs(gap.estimate) < 1e-4 * held.assessment.of(search.metric).estimate
+        if not is_tie and (gap.low > 0 or gap.high < 0):
             verdict = "beats" if gap.low > 0 else "loses to"
         verdicts.setdefault(verdict, []).append(names.get(model, model))
     parts = [f"{verdict} {_joined(models)}" for verdict, models in verdicts.items()]

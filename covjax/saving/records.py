@@ -68,7 +68,7 @@ RECORDS = {
         "analyses.ensemble:Ensemble", "fits expansion input_scaler target_scaler"
     ),
     # How a table's columns become inputs.
-    "feature": RecordType("data.encoding:Feature", "column kind levels"),
+    "feature": RecordType("data.encoding:Feature", "column kind levels span"),
     "encoding": RecordType("data:Encoding", "features missing"),
     # The models of the analyses.
     "compare model": RecordType("analyses.compare:CompareModel", "encoding time log ensembles"),

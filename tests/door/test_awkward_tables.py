@@ -248,3 +248,27 @@ def test_a_confounder_with_two_rows_for_each_label_is_not_taken_for_names():
     table["group"] = hazard + 2 * rng.normal(size=1000) > 0
     with pytest.raises(InputError, match="'job' has 475 labels, which go with both"):
         effect(table.assign(y=hazard + rng.normal(size=1000)))
+
+
+def test_hospitals_that_are_numbered_confound_like_those_that_are_named():
+    rng, hospital = np.random.default_rng(0), np.arange(800) // 40
+    sick = rng.random(20)[hospital]
+    table = pd.DataFrame({"hospital": hospital + 1, "group": rng.random(800) < sick})
+    table["y"] = 5 * sick + rng.normal(size=800)
+    named = effect(table.assign(hospital=[f"H{one:02}" for one in hospital]))
+    assert named == pytest.approx(0, abs=0.2)
+    assert effect(table.astype({"hospital": "category"})) == pytest.approx(named, abs=0.02)
+    with pytest.raises(InputError, match=r"categories=\) to adjust|categories='hospital'") as error:
+        effect(table)
+    assert "unit=" not in str(error.value)
+
+
+def test_villages_that_show_only_in_their_longitude_are_clusters():
+    rng, village = np.random.default_rng(0), np.arange(400) // 20
+    table = pd.DataFrame({"lon": rng.uniform(6, 14, 20).round(3)[village], "group": village % 2})
+    table["y"] = rng.normal(size=20)[village] + rng.normal(size=400)
+    found, told = (
+        covjax.compare(one, "y", "group", networks=False, block=block).effect
+        for one, block in [(table, None), (table.assign(village=village), "village")]
+    )
+    assert found.high - found.low == pytest.approx(told.high - told.low, rel=0.1)

@@ -89,3 +89,11 @@ def test_groups_stay_together_in_the_folds():
 def test_a_metric_that_does_not_suit_the_targets_is_refused():
     with pytest.raises(InputError, match="one of rmse, mae, not 'mape'"):
         Regressor(metric="mape").fit(np.eye(3), [-1, 0, 1])
+
+
+def test_measurements_that_pandas_read_as_text_are_not_taken_for_categories(ward):
+    people, mean = ward
+    typed = people[["dose"]].astype(str)
+    typed.loc[7, "dose"] = "<5"
+    with pytest.raises(InputError, match="'dose' holds numbers as text, such as '<5'"):
+        Regressor(**CHEAP).fit(typed, mean)

@@ -128,3 +128,30 @@ def test_classes_that_are_numbers_keep_their_order_and_sign():
     table = doses(80)[0].assign(y=[10, 2, -2, 0.5] * 20)
     found = covjax.search(table, "y", outcome="classes", **RIDGE)
     assert found.model.outcome.labels == ("-2", "0.5", "2", "10")
+
+
+@pytest.mark.parametrize(("tick", "no"), [("yes", "no"), (1, 0)])
+def test_a_no_is_an_empty_box_if_training_had_only_ticks(tick, no):
+    table, rng = doses()
+    ticked = rng.random(200) < 0.3
+    table = table.assign(diabetes=pd.Series(tick, range(200)).where(ticked))
+    model = covjax.search(table.assign(y=5 * ticked + table["dose"]), "y", **RIDGE).model
+    predicted = model.predict(pd.DataFrame({"dose": 0, "diabetes": [tick, None, no]}))
+    assert predicted["prediction"].tolist() == pytest.approx([5, 0, 0], abs=0.1)
+
+
+def test_a_code_for_a_missing_value_in_new_rows_is_asked_about(tmp_path):
+    table = pd.DataFrame({"age": np.linspace(40, 80, 60).round(1)})
+    covjax.save(covjax.search(table.assign(y=2 * table["age"]), "y", **RIDGE).model, tmp_path)
+    model, new = covjax.load(tmp_path), pd.DataFrame({"age": [99, -99]})
+    with pytest.raises(InputError, match=r"row 1: '-99'.* like a code"):
+        model.predict(new)
+    predicted = model.predict(covjax.read_table(new, missing=[-99]))["prediction"]
+    assert predicted.tolist() == pytest.approx([198, 120], rel=0.02)
+
+
+@pytest.mark.parametrize(("values", "event"), [([1, 2], 2), ([2, 1], 1), (["no", "yes"], "yes")])
+def test_the_named_event_is_the_one_whose_risk_is_judged(values, event):
+    table, _ = doses()
+    found = covjax.search(table.assign(y=values * 100), "y", event=event, **RIDGE)
+    assert found.model.outcome.labels[1] == str(event)

@@ -47,8 +47,8 @@ _CASES_TO_SHOW = 3
 def branches(
     table: TableLike,
     target: str,
-    *,
     features: Sequence[str] | None = None,
+    *,
     unit: str | None = None,
     exposure: str | None = None,
     method: Method = "experts",

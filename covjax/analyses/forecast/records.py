@@ -8,8 +8,9 @@ import pandas as pd
 
 from covjax.data import Table
 from covjax.data.cells import quote
+from covjax.data.missing_codes import refuse_codes
 from covjax.data.patterns import categories, omits_zeros
-from covjax.data.roles import measurements, refuse_codes
+from covjax.data.roles import measurements
 from covjax.data.sums import addable_rows
 from covjax.data.usage import Usage
 from covjax.errors import InputError

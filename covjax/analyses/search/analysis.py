@@ -27,6 +27,8 @@ from covjax.analyses.search.problem import (
     SearchProblem,
     choose_metric,
     read_problem,
+    refuse_leaking_splits,
+    require_classes_to_learn,
     require_rows_of_each_class,
 )
 from covjax.analyses.search.records import Search, SearchModel
@@ -113,6 +115,7 @@ def search(
     if grid != BLEND:  # each fold may have a copy of the whole table, one-hot
         require_memory(table.name, 8 * len(inputs) * layout.widths.sum() * (folds + 8), ADVICE)
     splits, final = _split(problem, cv, folds, holdout, seed, grid == BLEND)
+    require_classes_to_learn(problem, final)
     setup = Setup(metric, seed, with_progress(runner, progress), problem.outcome, layout, module)
     learnt = learn(inputs, problem.targets, splits, final, setup, grid, models)
     model, rows, examination = learnt.model, learnt.tested_rows, None
@@ -150,7 +153,9 @@ def _split(
         require_rows_of_each_class(problem, 2)
         in_the_files_order = np.argsort(problem.table.rows)
         whole = Fold(problem.inputs, problem.targets, in_the_files_order, in_the_files_order[:0])
-        return split_with(cv, whole, problem.groups, holdout > 0)
+        splits, final = split_with(cv, whole, problem.groups, holdout > 0)
+        refuse_leaking_splits(problem, [*splits, final] if holdout else splits)
+        return splits, final
     require_rows_of_each_class(problem, folds)
     is_stratified = is_blend or problem.outcome.has_labels
     strata = strata_of(problem.outcome, problem.targets) if is_stratified else None

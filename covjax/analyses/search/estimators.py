@@ -18,6 +18,7 @@ from covjax.analyses.search.grids import GridLike, default_grid
 from covjax.analyses.search.intervals import FEWEST_ERRORS, fit_intervals
 from covjax.analyses.search.learning import Selected, learn
 from covjax.analyses.search.outcomes import Outcome, kind_of_numbers
+from covjax.data.patterns import FEWEST_CODES
 from covjax.errors import InputError
 from covjax.execution import Runner, with_progress
 
@@ -230,10 +231,24 @@ def _as_frame(X: Any) -> pd.DataFrame | None:
 def _categories(frame: pd.DataFrame) -> dict[int, pd.Index]:
     """By position, the values that occur in each column of categories or of text."""
     found = {}
-    for position, (_, column) in enumerate(frame.items()):
+    for position, (name, column) in enumerate(frame.items()):
         if pd.api.types.infer_dtype(column) in ("categorical", "string", "mixed", "mixed-integer"):
             found[position] = pd.Index(sorted(column.dropna().unique(), key=str), dtype=object)
+            if not isinstance(column.dtype, pd.CategoricalDtype):
+                _refuse_measurements(str(name), found[position])
     return found
+
+
+def _refuse_measurements(name: str, values: pd.Index) -> None:
+    """One cell such as "<5" makes pandas read a whole column of measurements as text."""
+    numbers = pd.to_numeric(values.to_numpy(), errors="coerce")
+    readable = ~np.isnan(numbers)
+    if readable.sum() >= max(FEWEST_CODES, len(values) / 2) and np.any(numbers % 1 != 0):
+        example = values[np.argmin(readable)]
+        raise InputError(
+            f"Column {name!r} holds numbers as text, such as {example!r}. Convert it to numbers, "
+            "or if they are labels, give it the dtype 'category'."
+        )
 
 
 def _coded(column: pd.Series, categories: pd.Index | None) -> np.ndarray:

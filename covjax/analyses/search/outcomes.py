@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covjax.data import Table
-from covjax.data.cells import category, quote
+from covjax.data.cells import YES, category, quote
 from covjax.data.roles import measurements
 from covjax.errors import InputError
 from covjax.options import option
@@ -96,7 +96,12 @@ def read_outcome(
     """
     if kind is not None and kind not in KINDS:
         raise InputError(f"{option('outcome')} must be one of {', '.join(KINDS)}, not {kind!r}.")
-    kind = kind or _kind(table, target)
+    if kind is None:
+        kind = _kind(table, target)
+        if kind == "yes/no" and category(str(event)) in YES:
+            event = None  # It is the event anyway.
+        elif event is not None and len(table.levels(target)[1]) == 2:
+            kind = "classes"
     if kind == "classes":
         return _classes(table, target, event)
     if event is not None:

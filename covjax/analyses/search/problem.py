@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covjax.analyses.search.folds import UNITS
+from covjax.analyses.search.folds import UNITS, Split
 from covjax.analyses.search.metrics import FOR_LABELS, METRICS, metric_for
 from covjax.analyses.search.outcomes import Outcome, read_outcome
 from covjax.data import Encoding, Table
 from covjax.data.cells import quote
-from covjax.data.roles import find_roles, observations, time_numbers
+from covjax.data.patterns import Profile, fixes
+from covjax.data.roles import find_roles, observations, repeats_its_target, time_numbers
 from covjax.data.usage import Usage, listed
 from covjax.errors import InputError
 from covjax.options import option
@@ -28,6 +29,7 @@ class SearchProblem(NamedTuple):
         cv: "shuffled", "forward", "group", or "splitter" for one of the user's own.
         missing: for each column that has gaps, how many rows lack it.
         notes: the choices that were made for the user.
+        time: the column of times, if there is one.
     """
 
     table: Table
@@ -42,6 +44,7 @@ class SearchProblem(NamedTuple):
     missing: dict[str, int]
     usage: Usage
     notes: list[str]
+    time: str | None
 
 
 def read_problem(
@@ -57,7 +60,7 @@ def read_problem(
     """Give each column its role. The arguments are those of `search`."""
     target, notes = table.column(target), list[str]()
     time, unit = table.optional(time), table.optional(unit)
-    settled = cv is not None or bool(time or unit)
+    settled, asked = cv is not None or bool(time or unit), cv
     cv, time = _scheme(table, cv, time, unit, notes)
     needed = [time if cv == "forward" else None], [unit if cv != "shuffled" else None]
     table, missing = observations(table, target, *needed)
@@ -69,7 +72,9 @@ def read_problem(
     roles_with = functools.partial(
         find_roles, table, target, {"time": time, "unit": unit}, targets=targets, keep_gaps=True
     )
-    roles = roles_with(features, clusters=not settled, for_folds=True)
+    # Later rows are no test of an outcome that the earlier rows of the same patient give away.
+    may_repeat = cv == "forward" and not unit and repeats_its_target(table, target)
+    roles = roles_with(features, clusters=may_repeat or not settled, for_folds=True)
     if not roles.encoding.features and time:
         roles = roles_with([time])
     if not roles.encoding.features:
@@ -81,7 +86,13 @@ def read_problem(
     inputs = roles.encoding.codes(table)
     order = np.lexsort([targets, *inputs.T])
     groups = table.levels(unit)[0] if unit else None
-    if roles.cluster:
+    if cv == "forward" and (who := unit or roles.cluster) and _never_changes(table, target, who):
+        cause = f"{quote(target)} stays the same for each {quote(who)}, so later rows are no test."
+        if asked:
+            raise InputError(f"{cause} Pass {option('cv', 'group')} and {option('unit', who)}.")
+        cv, groups = "group", _clusters(table, who, order)
+        notes.append(f"{cause} Each one's rows stay in one fold instead.")
+    elif roles.cluster and cv != "forward":
         cv, groups = "group", _clusters(table, roles.cluster, order)
         notes.append(
             f"Rows repeat for each {roles.cluster}, so each one's rows stay in one fold. "
@@ -108,7 +119,13 @@ def read_problem(
         missing=missing | roles.missing,
         usage=roles.usage,
         notes=notes,
+        time=time,
     )
+
+
+def _never_changes(table: Table, target: str, unit: str) -> bool:
+    codes, levels = table.levels(unit)
+    return bool(fixes(Profile(unit, "text", codes, levels), [Profile.of(table, target)]))
 
 
 def _clusters(table: Table, column: str, order: np.ndarray) -> np.ndarray:
@@ -196,4 +213,34 @@ def require_rows_of_each_class(problem: SearchProblem, folds: int) -> None:
             f"{problem.table.name}: each class of {quote(problem.target)} needs a row for each of "
             f"the {folds} folds, and these have fewer: {listed(rare)}. Correct their spelling, "
             f"merge them with another class, or remove their rows{fewer}."
+        )
+
+
+def require_classes_to_learn(problem: SearchProblem, final: Split) -> None:
+    """Later rows, or a few units, may have all the cases of a class."""
+    if not problem.outcome.has_labels:
+        return
+    if len(absent := np.setdiff1d(problem.targets, problem.targets[final[0]])):
+        raise InputError(
+            f"{problem.table.name}: every row where {quote(problem.target)} is "
+            f"{quote(problem.outcome.labels[int(absent[0])])} is held out, so no model can learn "
+            f"it. Lower {option('holdout')}, or choose another {option('cv')}."
+        )
+
+
+def refuse_leaking_splits(problem: SearchProblem, splits: Sequence[Split]) -> None:
+    """A user's splitter must respect the time, or else the units, that the same user named."""
+    if problem.time:
+        times = time_numbers(problem.table, problem.time)
+        if any(np.nanmax(times[train]) > np.nanmin(times[test]) for train, test in splits):
+            raise InputError(
+                f"{option('cv')} trains on rows that are later than those it tests. Sort the table "
+                f"by {quote(problem.time)} and split it in that order, or leave out {option('cv')}."
+            )
+    elif (groups := problem.groups) is not None and any(
+        np.isin(groups[test], groups[train]).any() for train, test in splits
+    ):
+        raise InputError(
+            f"{option('cv')} puts rows of one unit on both sides of a split. Use a splitter that "
+            f"takes groups, such as GroupKFold, or leave out {option('cv')}."
         )

@@ -13,6 +13,9 @@ from covjax.data import Encoding, TableLike, as_table
 from covjax.data.usage import Usage
 from covjax.results import Result, SavedModel
 
+# The other metrics are pure numbers.
+_UNITS = {"mape": "fraction", "mae": "the target's", "rmse": "the target's"}
+
 
 @dataclass(frozen=True, repr=False)
 class SearchModel(SavedModel):
@@ -117,7 +120,7 @@ class Search(Result):
             "cv": self.cv,
             "folds": self.folds,
             "metric": self.metric,
-            "unit": "fraction" if self.metric == "mape" else "the target's",
+            "unit": _UNITS.get(self.metric),
             "candidates": len(self.results),
             "distinct": distinct,
             "fits": distinct * self.folds,

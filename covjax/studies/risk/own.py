@@ -12,6 +12,7 @@ from covjax.analyses.search import Search, search
 from covjax.analyses.search.problem import read_problem
 from covjax.data import Table
 from covjax.data.cells import fold, quote
+from covjax.data.conventions import as_names
 from covjax.data.usage import listed
 from covjax.errors import InputError
 from covjax.execution import Runner
@@ -80,7 +81,13 @@ def run_if_own(table: Table, named: NamedColumns, seed: int, runner: Runner) -> 
     table = table.take(~np.isin(words, list(NO_RESULT))[codes], "they have no result")
     positive = (level for level, word in zip(levels, words, strict=True) if RESULTS.get(word))
     event = named.event or next(positive, None)
-    problem = read_problem(table, target, named.features, time, named.unit, event=event)
+    is_guessed = time and not named.time and time not in as_names(named.features)
+    # A risk model is for new people. So a patient's rows stay together, unless a time is named.
+    undated = table.written_with(ignore=(*table.conventions.ignore, time)) if is_guessed else table
+    problem = read_problem(undated, target, named.features, named.time, named.unit, event=event)
+    by_unit = problem.cv == "group" and not named.time
+    clusters = [name for name, role in problem.usage.roles.items() if role == "cluster"]
+    unit = named.unit or (clusters[0] if by_unit and time else None)
     # The other columns may all be ids or free text.
     if not named.names_any and answers.issuperset(problem.encoding.columns):
         return None
@@ -89,11 +96,14 @@ def run_if_own(table: Table, named: NamedColumns, seed: int, runner: Runner) -> 
         held = listed([quote(label) for label in labels]) or "other numbers"
         raise InputError(
             f"{table.name}: a risk needs an outcome with two values, such as 1 and 0, but "
-            f"{quote(target)} has {held}. Correct them, name another {option('target')}, or use "
-            "covjax's search, which predicts any outcome."
+            f"{quote(target)} has {held}. If it has two codes, name the one at risk with "
+            f"{option('event')}. Or name another {option('target')}, or use covjax's search, "
+            "which predicts any outcome."
         )
-    roles = named._replace(target=target, time=time, event=event)._asdict()
-    found = search(table, **roles, seed=seed, runner=runner)
+    roles = named._replace(target=target, time=time, unit=unit, event=event)._asdict()
+    found = search(
+        table, **roles, cv="group" if unit and by_unit else None, seed=seed, runner=runner
+    )
     population, share = f"people like those in {table.name}", float(problem.targets.mean())
     model = OwnRiskModel(found.model, f"{target} = {labels[1]}", population, share)
     return OwnRiskStudy(found, model)

@@ -250,7 +250,9 @@ BOOSTING = Family(
         "subsample": share(1.0),
         "colsample_bytree": share(1.0),
         "reg_lambda": not_negative(0.0),
-        "max_bin": count(255, 255)._replace(allows=lambda v: is_count(v, 255) and v > 1),
+        "max_bin": Setting(
+            255, lambda value: is_count(value, 255) and value > 1, "a whole number from 2 to 255"
+        ),
         "extra_trees": switch(False),
         "log_link": switch(False),
     },
