@@ -139,14 +139,16 @@ class _Contender(NamedTuple):
 
 
 def _default_model(sample: Sample, networks: Sequence[str]) -> _Contender:
-    # The numbers of members and of rows in an epoch are judgements.
+    # The numbers of members and of rows in an epoch are judgements. A step costs in proportion to
+    # the inputs, so beyond 128 of them an epoch has fewer steps and takes the same time.
+    epoch_rows = 25_600 * 128 // max(sample.inputs.shape[1], 128)
     return _Contender(
         "the default model",
         recipes.default_recipe(len(sample.keys), sample.targets.shape[1]),
         [network for network in networks if network != FLAGGED],
         members=5,
         expansion=Expansion.of(with_flag(sample.inputs), timed=sample.times is not None),
-        epoch_rows=25_600,
+        epoch_rows=epoch_rows,
     )
 
 

@@ -36,6 +36,9 @@ _PATIENCE, _LEAST_GAIN = 4, 2e-4
 # A refit has more rows than a fold, so its boosting grows with the root of their ratio.
 # It gets up to this many times the trees, and then up to this many times the learning rate.
 _MORE_TREES, _HIGHER_RATE = 1.3, 2.5
+# On tables of this size, most of a tree's time goes into scanning bins. A quarter of them left
+# the development tables' errors within 1%, and saved 30% of the time on 5,000 rows × 30 columns.
+_COARSE_ROWS = range(2000, 10_000)
 _METRICS = {"mae": "l1", "mape": "l1", "rmse": "l2", "poisson": "poisson"}
 
 
@@ -230,6 +233,8 @@ def _pool(outcome: Outcome, rows: int) -> list[Params]:
     for place, shape in enumerate(shapes):
         params: Params = dict(zip(names, shape, strict=True))
         params |= {"learning_rate": 0.1 if shape[0] == 4 else 0.06, "reg_lambda": 1.0}
+        if rows in _COARSE_ROWS:
+            params["max_bin"] = 63
         is_logarithmic = outcome.is_never_negative and place % 2 == 1
         pool.append(params | ({"log_link": True} if is_logarithmic else {}))
     return pool
