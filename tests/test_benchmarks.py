@@ -19,6 +19,7 @@ from benchmarks.wide.phases import PHASES
 from covjax.metrics import SCORES
 
 
+@pytest.mark.slow
 def test_one_command_writes_json_and_a_chart(tmp_path):
     command = [sys.executable, "-m", "benchmarks", "score, small", f"--out={tmp_path}"]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)

@@ -127,6 +127,7 @@ def test_one_curve_is_fitted_as_if_it_had_no_limits(floor, ceiling, rng):
     assert errors.abs().mean() < 0.12
 
 
+@pytest.mark.slow
 def test_a_rate_beside_its_denominator_is_one_branch(rng):
     people = rng.lognormal(9, 0.5, ROWS).round()
     rates = (rng.poisson(people / 7000) / people * 1e5).round(2)
@@ -134,6 +135,7 @@ def test_a_rate_beside_its_denominator_is_one_branch(rng):
     assert covjax.branches(frame, "rate", max_branches=2).branches == 1
 
 
+@pytest.mark.slow
 def test_a_second_branch_is_found_beside_a_floor(cli, rng):
     """The floor is written as 0, and the branches lie at a level and at twice that, as rates do."""
     x, truth = rng.uniform(-2, 2, ROWS), rng.random(ROWS) < 0.4
@@ -149,6 +151,7 @@ def test_a_second_branch_is_found_beside_a_floor(cli, rng):
     np.testing.assert_allclose(assigned["probability"], saved["probability"], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_papers_method_assigns_censored_rows_too(rng):
     x, truth = rng.uniform(-2, 2, ROWS), rng.random(ROWS) < 0.3
     frame = clipped(x, x + 5 * truth + rng.normal(0, 0.4, ROWS), 0.18)
@@ -178,6 +181,7 @@ def test_an_imputed_mean_is_no_limit(rng):
     assert kinds(x, np.where(rng.random(ROWS) < 0.2, y.mean(), y)) == ["filler"]
 
 
+@pytest.mark.slow
 def test_a_second_limit_is_no_branch_and_leaves_the_curve_right(rng):
     x, limits = rng.uniform(-2, 2, ROWS), rng.choice([-2, 0.5], ROWS)
     frame = pd.DataFrame({"x": x, "y": np.maximum(x / 2 + rng.normal(size=ROWS), limits)})

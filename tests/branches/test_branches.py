@@ -61,6 +61,7 @@ def test_three_branches():
     assert accuracy(found.assignments["branch"], truth) >= accuracy(bayes, truth) - 2
 
 
+@pytest.mark.slow
 def test_a_branch_without_noise_stays_finite():
     frame, truth, _ = table(lambda x: (x**2 + 1, 0 * x), [0.7, 0.3], 0.1)
     found = covjax.branches(frame.assign(y=frame["y"] * (truth == 0)), "y")
@@ -79,6 +80,7 @@ def test_a_branch_without_noise_stays_finite():
     ],
     ids=["skewed", "heavy and uneven", "counts", "rates", "heaps"],
 )
+@pytest.mark.slow
 def test_awkward_noise_is_one_branch(noise):
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, ROWS)
@@ -130,6 +132,7 @@ def test_units_show_branches_that_single_rows_cannot():
     assert found.shares["units"].tolist() == [40, 20]
 
 
+@pytest.mark.slow
 def test_units_with_continuous_offsets_are_one_branch():
     frame = panel(np.random.default_rng(1).uniform(-3, 3, 60))
     assert covjax.branches(frame, "y", unit="patient", max_branches=2).branches == 1

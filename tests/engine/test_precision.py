@@ -47,6 +47,7 @@ def test_precision_reaches_every_product_of_training(module, precision, expected
 
 
 @pytest.mark.parametrize("module", [MLP([16]), Normalised()])
+@pytest.mark.slow
 def test_bfloat16_trains_as_well_and_predicts_in_full(module):
     variants = [Variant(0, validation_rows=np.arange(300, 400))]
     full, half = (fit_many(recipe(module, p), X, Y, variants)[0] for p in ("default", "bfloat16"))

@@ -47,6 +47,7 @@ def test_the_future_changes_no_earlier_forecast(long, waves, days, length, start
     assert live["value"].tolist() == early["value"][early["reference_date"] == last].tolist()
 
 
+@pytest.mark.slow
 def test_a_leading_indicator_is_used_and_intervals_hold(long):
     random = np.random.default_rng(0)
     lead = 1000 * np.exp(random.normal(0, 0.3, (30, 41)).cumsum(1))
@@ -93,7 +94,7 @@ def test_rates_are_forecast_alike_in_any_unit(long, waves):
     np.testing.assert_allclose(small, large, rtol=1e-3)
 
 
-@pytest.mark.parametrize("model", ["cnn", "lstm", "gru"])
+@pytest.mark.parametrize("model", ["cnn", "lstm", pytest.param("gru", marks=pytest.mark.slow)])
 def test_every_network_follows_growth_and_can_be_saved(long, tmp_path, model):
     expected = 1000 * np.exp(0.2 * np.arange(13))
     table = long({p: np.random.default_rng(p).poisson(expected[:12]) for p in range(20)}, 7)

@@ -45,6 +45,7 @@ def test_the_shipped_network_is_calibrated_on_new_simulations(examples):
     np.testing.assert_allclose(below.mean(0), LEVELS, atol=0.06)
 
 
+@pytest.mark.slow
 def test_training_learns_and_its_weights_can_be_stored(examples, tmp_path, monkeypatch):
     network.write_weights(pretrain("week", rounds=2, examples=2048), "week", tmp_path)
     monkeypatch.setattr(network, "WEIGHTS", tmp_path)

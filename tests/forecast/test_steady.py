@@ -108,6 +108,7 @@ def test_months_cannot_be_made_weekly():
         forecast(coverage(24), weekly=True)
 
 
+@pytest.mark.slow
 def test_a_table_of_daily_epidemics_loses_nothing(monkeypatch):
     districts = SOURCES["bundled"].load().query("state == '05' and date <= '2020-05-10'")
     settings = {"time": "date", "unit": "name", "backtest_from": "2020-04-12", "seeds": 1}

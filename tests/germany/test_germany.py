@@ -68,6 +68,7 @@ def test_a_planted_gap_moves_the_verdict_by_its_size():
     assert r == pytest.approx(np.corrcoef(last["income"], last["cases"])[0, 1])
 
 
+@pytest.mark.slow
 def test_several_outputs_and_the_two_waves_on_rki(mirror):
     study = covjax.train("germany", data="rki", strategy="deaths-by-age", epochs=2)
     summary = study.summary()
@@ -81,6 +82,7 @@ def test_several_outputs_and_the_two_waves_on_rki(mirror):
     assert any("second wave" in finding for finding in report(study).details)
 
 
+@pytest.mark.slow
 def test_a_users_own_panel_keeps_its_keys_and_its_window():
     panel = SOURCES["bundled"].load().query("date < '2020-03-15'")
     panel = panel[panel["district"].isin(panel["district"].unique()[::20])]

@@ -44,6 +44,7 @@ def test_results_equal_the_local_ones_although_a_worker_is_killed(client):
     jax.tree.map(np.testing.assert_array_equal, remote, fit_many(*setup))
 
 
+@pytest.mark.slow
 def test_the_command_line_uses_the_cluster(client, cli):
     x = np.random.default_rng(1).normal(size=(40, 2))
     pd.DataFrame({"x": x[:, 0], "y": x.sum(1), "g": ["a", "b"] * 20}).to_csv("t.csv", index=False)

@@ -69,6 +69,7 @@ def test_rates_penalties_and_activations_share_a_program(compilations):
     assert len(compilations) == 2
 
 
+@pytest.mark.slow
 def test_vmap_long_fits_and_a_resumed_run_give_the_same_errors(tmp_path, monkeypatch):
     settings = {"hidden_layer_sizes": [[3], [5]], "solver": ["adam", "lbfgs"], "max_iter": 4}
     grid = make_grid({"mlp": settings, "linear": {}}, 90)
