@@ -15,10 +15,10 @@ from covjax.analyses.branches.valleys import neighbours_branch, valley_scores
 
 # Settings for small tables were chosen on development draws of `benchmarks.branch_tables`.
 #
-# The tests have these levels at 60 rows or fewer, and at 100 or more.
+# The tests have these levels at so many rows. At 100, 2% of the one-branch tables were split.
 # A small table would show few of its valleys at the stricter level.
 # False branches stay rare at the looser one, since they must also raise the evidence.
-_LEVELS = {60: 0.1, 100: counting.LEVEL}
+_LEVELS = {60: 0.1, 100: 0.06, 200: counting.LEVEL}
 # A branch needs this many rows.
 # On development tables, the stragglers of skewed noise passed for branches of up to five.
 _FEWEST_ROWS = 6
