@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import jax
 import numpy as np
@@ -13,10 +13,9 @@ from scipy.special import expit
 from covjax.analyses.risk import patterns
 from covjax.analyses.risk.answers import QUESTIONS, Answers, as_people, read_answers
 from covjax.analyses.risk.coding import Coding
-from covjax.analyses.risk.prevalence import change_in_log_odds, shifted
+from covjax.analyses.risk.prevalence import MovableRisks, shifted
 from covjax.data import TableLike
 from covjax.models.symptoms import THRESHOLD, paper_network
-from covjax.results import SavedModel
 from covjax.training import Network
 
 LEVELS = ("low", "high", "not assessed")
@@ -94,7 +93,7 @@ class Scorer(abc.ABC):
 
 
 @dataclass(eq=False, repr=False)
-class RiskModel(Scorer, SavedModel):
+class RiskModel(Scorer, MovableRisks):
     """A trained network's probability of a positive test.
 
     Attributes:
@@ -122,19 +121,7 @@ class RiskModel(Scorer, SavedModel):
 
     @property
     def notice(self) -> str:
-        notice = f"This is a research estimate for {self.population}, not a diagnosis."
-        if self.shift:
-            notice += f" It assumes that {100 * self.threshold:g}% of tests are positive."
-        return notice
-
-    def at_prevalence(self, prevalence: float) -> "RiskModel":
-        """The model for a place where this share of tests, between 0 and 1, is positive.
-
-        By Bayes' rule, all odds change by one factor, provided that positives answer as they did
-        in the training records, and negatives too. The threshold moves along, so levels stay.
-        """
-        shift = self.shift + change_in_log_odds(self.threshold, prevalence)
-        return replace(self, threshold=float(prevalence), shift=shift)
+        return self._notice("tests are positive")
 
     def scores_and_shares(self) -> tuple[np.ndarray, np.ndarray]:
         shares = patterns.shares_of(self.chain)

@@ -1,22 +1,21 @@
 """A risk model on a user's own predictors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from covjax.analyses.risk.models import levels
-from covjax.analyses.risk.prevalence import change_in_log_odds, shifted
+from covjax.analyses.risk.prevalence import MovableRisks, shifted
 from covjax.data import Encoding, Table, TableLike, as_table
-from covjax.results import SavedModel
 
 if TYPE_CHECKING:
     from covjax.analyses.search import SearchModel
 
 
 @dataclass(frozen=True, repr=False)
-class OwnRiskModel(SavedModel):
+class OwnRiskModel(MovableRisks):
     """A search's model of an outcome with two labels, whose risks can move to another prevalence.
 
     Attributes:
@@ -39,15 +38,7 @@ class OwnRiskModel(SavedModel):
 
     @property
     def notice(self) -> str:
-        notice = f"This is a research estimate for {self.population}, not a diagnosis."
-        if self.shift:
-            notice += f" It assumes that {100 * self.threshold:g}% of them have {self.event}."
-        return notice
-
-    def at_prevalence(self, prevalence: float) -> "OwnRiskModel":
-        """The model for a place where this share of people, between 0 and 1, has the event."""
-        shift = self.shift + change_in_log_odds(self.threshold, prevalence)
-        return replace(self, threshold=float(prevalence), shift=shift)
+        return self._notice(f"them have {self.event}")
 
     def assess(self, table: Table) -> pd.DataFrame:
         """Each person's `risk`, its `level`, a `flag`, and their number of `unknown_answers`.
